@@ -1,0 +1,21 @@
+"""What writes the turns: a local model, a served one, or a script."""
+
+from peria.policies.base import OutOfTokens, Policy, Reply
+from peria.policies.scripted import ScriptedPolicy
+from peria.settings import Settings
+
+__all__ = ["OutOfTokens", "Policy", "Reply", "ScriptedPolicy", "load_policy"]
+
+
+def load_policy(settings: Settings) -> Policy:
+    if settings.base_url is None:
+        from peria.policies.local import LocalPolicy
+
+        return LocalPolicy.load(settings)
+    if settings.api == "vllm":
+        from peria.policies.vllm import VllmPolicy
+
+        return VllmPolicy(settings)
+    from peria.policies.chat import ChatPolicy
+
+    return ChatPolicy(settings)

@@ -1,0 +1,78 @@
+"""Frozen float32 linear layers through oneDNN, which on some CPUs is far faster than torch's default."""
+
+import time
+from functools import cache
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def _product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    result: torch.Tensor = torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+    return result
+
+
+def _pack(weight: torch.Tensor) -> torch.Tensor:
+    packed: torch.Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 64)
+    return packed
+
+
+class _FrozenProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: torch.Tensor, layer: "PackedLinear") -> torch.Tensor:
+        ctx.layer = layer
+        return _product(inputs, layer.packed(), layer.bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return _product(gradient, ctx.layer.packed(transposed=True)), None
+
+
+class PackedLinear(nn.Linear):
+    """Keeps a copy of its weight in oneDNN's layout. After changing the weight, call `accelerate` again."""
+
+    copies: dict[bool, torch.Tensor]
+
+    def packed(self, transposed: bool = False) -> torch.Tensor:
+        if transposed not in self.copies:
+            self.copies[transposed] = _pack(self.weight.T if transposed else self.weight)
+        return self.copies[transposed]
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if self.weight.requires_grad or inputs.device.type != "cpu" or inputs.dtype != torch.float32:
+            return super().forward(inputs)
+        if inputs.requires_grad and torch.is_grad_enabled():
+            result: torch.Tensor = _FrozenProduct.apply(inputs, self)
+            return result
+        return _product(inputs, self.packed(), self.bias)
+
+
+def accelerate(model: nn.Module) -> None:
+    for layer in model.modules():
+        is_large = type(layer) in (nn.Linear, PackedLinear) and min(layer.weight.shape) >= 64  # type: ignore[arg-type]
+        if is_large and layer.weight.device.type == "cpu" and is_faster():
+            layer.__class__ = PackedLinear
+            layer.copies = {}  # type: ignore[assignment]
+
+
+@cache
+def is_faster() -> bool:
+    """These operators are private to torch and not in every build, so they must first show themselves right."""
+    generator = torch.Generator().manual_seed(0)
+    inputs, weight = torch.randn(32, 576, generator=generator), torch.randn(1536, 576, generator=generator)
+
+    def seconds(product: Any, matrix: torch.Tensor) -> float:
+        times = []
+        for _ in range(15):
+            start = time.perf_counter()
+            product(inputs, matrix)
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    try:
+        packed = _pack(weight)
+        is_right = torch.allclose(_product(inputs, packed), inputs @ weight.T, atol=1e-3)
+        return is_right and seconds(_product, packed) < 1.1 * seconds(nn.functional.linear, weight)
+    except (AttributeError, RuntimeError, NotImplementedError):
+        return False

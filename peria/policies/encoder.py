@@ -1,0 +1,194 @@
+"""A trajectory as tokens, images and a loss mask, for sampling and training alike. It only ever appends."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import torch
+from PIL import Image
+from tokenizers import Tokenizer
+
+from peria.errors import ModelError, RunError, one_line
+from peria.policies.base import OutOfTokens
+from peria.policies.families import Family, family_of
+from peria.protocol import to_messages
+from peria.records import Trajectory, Turn, View
+from peria.settings import Settings
+
+
+@dataclass(frozen=True)
+class ImageSpan:
+    start: int
+    grid: tuple[int, int]
+    view: View
+
+    @property
+    def end(self) -> int:
+        return self.start + self.grid[0] * self.grid[1]
+
+
+@dataclass
+class Encoding:
+    ids: list[int] = field(default_factory=list)
+    turns: list[int] = field(default_factory=list)
+    """For each token, the turn that generated it, or -1."""
+    images: list[ImageSpan] = field(default_factory=list)
+
+    @property
+    def loss_mask(self) -> list[bool]:
+        return [turn >= 0 for turn in self.turns]
+
+    @property
+    def keys(self) -> list[int]:
+        """The ids, with each placeholder replaced by its image's hash: equal keys mean equal computation."""
+        keys = list(self.ids)
+        for span in self.images:
+            keys[span.start : span.end] = [-1 - int(span.view.key, 16)] * (span.end - span.start)
+        return keys
+
+    def add(self, ids: list[int], turn: int = -1) -> None:
+        self.ids += ids
+        self.turns += [turn] * len(ids)
+
+
+class Encoder:
+    def __init__(self, tokenizer: Any, family: Family, thinking: bool = False) -> None:
+        """`thinking`: the model has tokens for the think tags, and its template opens the thought."""
+        self.tokenizer, self.family, self.thinking = tokenizer, family, thinking
+        # Without its added tokens, the tokenizer can only spell "<image>" out, whoever wrote it.
+        spec = json.loads(tokenizer.backend_tokenizer.to_str())
+        self._plain = Tokenizer.from_str(json.dumps(spec | {"added_tokens": [], "padding": None, "truncation": None}))
+        self.text = lru_cache(4096)(self._text)
+        self.marks = lru_cache(64)(self._marks)
+        (self.end_id,) = self.marks(family.end)
+        (self.placeholder_id,) = self.marks(family.placeholder)
+        allowed = {self.end_id, *(self.marks("</think>") if thinking else ())}
+        self.vocabulary = len(tokenizer)
+        self.banned_ids = sorted({token["id"] for token in spec["added_tokens"]} - allowed)
+        """Never sampled: image placeholders and the template's other marks."""
+
+    @classmethod
+    def load(cls, settings: Settings) -> "Encoder":
+        from transformers import AutoConfig, AutoTokenizer
+
+        from peria.devices import quiet_transformers
+
+        try:
+            with quiet_transformers():
+                config = AutoConfig.from_pretrained(settings.model)
+                family = family_of(config, settings.image_side)
+                tokenizer = AutoTokenizer.from_pretrained(settings.model)
+        except ModelError:
+            raise
+        except Exception as error:
+            raise cannot_load(settings.model, error) from None
+        opening = str(tokenizer.chat_template or "").rpartition("add_generation_prompt")[2]
+        return cls(tokenizer, family, thinking="<think>" in opening and "<think>" in tokenizer.get_added_vocab())
+
+    def encode(self, trajectory: Trajectory, *, sampled: bool = True, max_tokens: int | None = None) -> Encoding:
+        """Up to the end of the last turn, or of the last one that fits whole in `max_tokens`.
+
+        With `sampled`, a turn is the ids that were sampled; without, its text is tokenised, as for another's turns.
+        """
+        encoding = self._encode(trajectory, sampled)
+        turn_ends = [i + 1 for i, turn in enumerate(encoding.turns) if turn >= 0 and encoding.turns[i + 1] != turn]
+        end = max((each for each in turn_ends if max_tokens is None or each <= max_tokens), default=0)
+        return Encoding(encoding.ids[:end], encoding.turns[:end], [span for span in encoding.images if span.end <= end])
+
+    def prompt(self, trajectory: Trajectory) -> Encoding:
+        """Everything so far, and the opening of the next turn."""
+        encoding = self._encode(trajectory, sampled=True)
+        encoding.add(self._opening())
+        return encoding
+
+    def room(self, prompt: Encoding, settings: Settings) -> int:
+        """How many tokens the next turn may take."""
+        first = next((i for i, turn in enumerate(prompt.turns) if turn >= 0), len(prompt.ids))
+        context = self.family.config.text_config.max_position_embeddings
+        room = min(settings.turn_tokens, min(first + settings.response_tokens, context) - len(prompt.ids))
+        if first > settings.prompt_tokens:
+            raise OutOfTokens(f"The prompt has {first} tokens; raise prompt_tokens from {settings.prompt_tokens}.")
+        if room < 1:
+            raise OutOfTokens(f"The trajectory has reached its limit at {len(prompt.ids)} tokens.")
+        return room
+
+    def decode(self, ids: list[int]) -> str:
+        text = self.tokenizer.decode([i for i in ids if i != self.end_id], clean_up_tokenization_spaces=False)
+        return ("<think>" if self.thinking else "") + str(text)
+
+    def positions(self, encoding: Encoding, extra: int = 0) -> torch.Tensor:
+        return self.family.positions(len(encoding.ids) + extra, [(span.start, span.grid) for span in encoding.images])
+
+    def model_inputs(self, encoding: Encoding) -> dict[str, torch.Tensor]:
+        """Arguments for one plain forward pass of the transformers model."""
+        ids = torch.tensor([encoding.ids])
+        images = [pixels(span.view) for span in encoding.images]
+        inputs = {"input_ids": ids, **(self.family.image_inputs(images) if images else {})}
+        if "image_grid_thw" in inputs:
+            inputs["mm_token_type_ids"] = (ids == self.placeholder_id).int()
+        return inputs
+
+    def _encode(self, trajectory: Trajectory, sampled: bool) -> Encoding:
+        encoding = Encoding()
+        encoding.add(self.marks(self.family.start))
+        turn = 0
+        for message in to_messages(trajectory):
+            if message.role == "assistant" and message.turn:
+                encoding.add(self._opening())
+                encoding.add(self._generated(message.turn, sampled), turn)
+                turn += 1
+            else:
+                self._add_parts(encoding, message.role, message.parts)
+            if encoding.ids[-1] != self.end_id:
+                encoding.add([self.end_id])
+            encoding.add(self.text("\n"))
+        return encoding
+
+    def _add_parts(self, encoding: Encoding, role: str, parts: list[str | View]) -> None:
+        header = self.family.header(role)
+        encoding.add(self.marks(header.rstrip(" ")))
+        text = " " if header.endswith(" ") else ""  # The space belongs to the first word's token.
+        for part in parts:
+            if isinstance(part, str):
+                text += part
+                continue
+            encoding.add(self.text(text) + self.marks(self.family.image_marks[0]))
+            span = ImageSpan(len(encoding.ids), self.family.grid(part.seen_size), part)
+            encoding.images.append(span)
+            encoding.add([self.placeholder_id] * (span.end - span.start) + self.marks(self.family.image_marks[1]))
+            text = ""
+        encoding.add(self.text(text))
+
+    def _opening(self) -> list[int]:
+        return self.marks(self.family.header("assistant") + ("<think>\n" if self.thinking else ""))
+
+    def _generated(self, turn: Turn, sampled: bool) -> list[int]:
+        if sampled and turn.token_ids:
+            return list(turn.token_ids)
+        end = [] if turn.cut else [self.end_id]
+        if not self.thinking:
+            return self.text(turn.text) + end
+        thought, closed, rest = re.sub(r"^\s*<think>\n?", "", turn.text).partition("</think>")
+        if not closed and turn.thought is None:
+            thought, closed, rest = "", "</think>", thought
+        return self.text(thought) + self.marks(closed) + self.text(rest) + end
+
+    def _text(self, text: str) -> list[int]:
+        return list(self._plain.encode(text, add_special_tokens=False).ids)
+
+    def _marks(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False))
+
+
+def pixels(view: View) -> Image.Image:
+    image = view.image
+    if image is None:
+        raise RunError(f"Image {view.key} is not stored with its run; use a run that has its images.")
+    return image
+
+
+def cannot_load(name: str, error: Exception) -> ModelError:
+    cause = one_line(error, 160)
+    return ModelError(f"The model {name} cannot be downloaded or loaded ({cause}); check its name and the network.")

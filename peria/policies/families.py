@@ -1,0 +1,152 @@
+"""How model families differ: their chat marks, and how an image becomes tokens and features."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from peria.errors import ModelError
+
+
+class Family(ABC):
+    start: str
+    """Opens the conversation."""
+    end: str
+    """Closes a message; the model writes it to end its turn."""
+    image_marks: tuple[str, str]
+    """Stand before and after an image's placeholders."""
+    placeholder: str
+
+    def __init__(self, config: Any, image_side: int) -> None:
+        self.config, self.image_side = config, image_side
+
+    @abstractmethod
+    def header(self, role: str) -> str: ...
+
+    @abstractmethod
+    def grid(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Rows and columns of tokens for a view of this width and height."""
+
+    @abstractmethod
+    def fit(self, image: Image.Image) -> Image.Image:
+        """The image at the exact size that the vision tower takes."""
+
+    @abstractmethod
+    def image_inputs(self, images: Sequence[Image.Image]) -> dict[str, torch.Tensor]:
+        """The images as the model's own `forward` takes them."""
+
+    @abstractmethod
+    def features(self, model: Any, image: Image.Image) -> torch.Tensor:
+        """[layers, tokens, hidden]: the embeddings, then what is added after each early layer, if anything."""
+
+    @abstractmethod
+    def positions(self, length: int, images: Sequence[tuple[int, tuple[int, int]]]) -> torch.Tensor:
+        """[axes, length], given where each image's placeholders start and its grid."""
+
+    def _normalised(self, image: Image.Image) -> torch.Tensor:
+        return torch.from_numpy(np.asarray(self.fit(image), np.float32) / 127.5 - 1).permute(2, 0, 1)
+
+
+class Idefics3(Family):
+    """SmolVLM. An image is one square tile, as with the processor's splitting turned off."""
+
+    start, end = "<|im_start|>", "<end_of_utterance>"
+    image_marks = "<fake_token_around_image><global-img>", "<fake_token_around_image>"
+    placeholder = "<image>"
+
+    def __init__(self, config: Any, image_side: int) -> None:
+        super().__init__(config, image_side)
+        self._cell = config.vision_config.patch_size * config.scale_factor
+        self._cells = max(1, min(image_side, config.vision_config.image_size) // self._cell)
+
+    def header(self, role: str) -> str:
+        return f"{role.capitalize()}:" + ("" if role == "assistant" else " ")
+
+    def grid(self, size: tuple[int, int]) -> tuple[int, int]:
+        return self._cells, self._cells
+
+    def fit(self, image: Image.Image) -> Image.Image:
+        return image.resize((self._cells * self._cell,) * 2, Image.Resampling.LANCZOS)
+
+    def image_inputs(self, images: Sequence[Image.Image]) -> dict[str, torch.Tensor]:
+        return {"pixel_values": torch.stack([self._normalised(image) for image in images])[None]}
+
+    def features(self, model: Any, image: Image.Image) -> torch.Tensor:
+        pixels = self._normalised(image)[None].to(model.device, model.dtype)
+        found: torch.Tensor = model.model.connector(model.model.vision_model(pixel_values=pixels).last_hidden_state)
+        return found
+
+    def positions(self, length: int, images: Sequence[tuple[int, tuple[int, int]]]) -> torch.Tensor:
+        return torch.arange(length)[None]
+
+
+class Qwen3VL(Family):
+    start, end = "", "<|im_end|>"
+    image_marks = "<|vision_start|>", "<|vision_end|>"
+    placeholder = "<|image_pad|>"
+    LEAST_TOKENS = 64
+    """Its processor enlarges anything smaller, so a server would otherwise count differently."""
+
+    def __init__(self, config: Any, image_side: int) -> None:
+        super().__init__(config, image_side)
+        self._cell = config.vision_config.patch_size * config.vision_config.spatial_merge_size
+
+    def header(self, role: str) -> str:
+        return f"<|im_start|>{role}\n"
+
+    def grid(self, size: tuple[int, int]) -> tuple[int, int]:
+        most = max(1, self.image_side // self._cell)
+        columns, rows = (min(most, max(1, round(side / self._cell))) for side in size)
+        if rows * columns < self.LEAST_TOKENS:
+            growth = math.sqrt(self.LEAST_TOKENS / (rows * columns))
+            columns, rows = (min(most, math.ceil(cells * growth)) for cells in (columns, rows))
+        return rows, columns
+
+    def fit(self, image: Image.Image) -> Image.Image:
+        rows, columns = self.grid(image.size)
+        return image.resize((columns * self._cell, rows * self._cell), Image.Resampling.BICUBIC)
+
+    def image_inputs(self, images: Sequence[Image.Image]) -> dict[str, torch.Tensor]:
+        vision = self.config.vision_config
+        merge, patch, frames = vision.spatial_merge_size, vision.patch_size, vision.temporal_patch_size
+        patches, grids = [], []
+        for image in images:
+            rows, columns = self.grid(image.size)
+            cells = self._normalised(image).reshape(3, rows, merge, patch, columns, merge, patch)
+            # [rows, columns, merge, merge, channels, frames, patch, patch]; a still image repeats over the frames.
+            cells = cells.permute(1, 4, 2, 5, 0, 3, 6).unsqueeze(5).expand(-1, -1, -1, -1, -1, frames, -1, -1)
+            patches.append(cells.reshape(rows * columns * merge**2, -1))
+            grids.append([1, rows * merge, columns * merge])
+        return {"pixel_values": torch.cat(patches), "image_grid_thw": torch.tensor(grids)}
+
+    def features(self, model: Any, image: Image.Image) -> torch.Tensor:
+        inputs = {name: value.to(model.device) for name, value in self.image_inputs([image]).items()}
+        output = model.model.visual(inputs["pixel_values"].to(model.dtype), grid_thw=inputs["image_grid_thw"])
+        return torch.stack([output.pooler_output, *output.deepstack_features])
+
+    def positions(self, length: int, images: Sequence[tuple[int, tuple[int, int]]]) -> torch.Tensor:
+        """Time, row and column. Text advances all three; an image advances them by its longer side."""
+        positions = torch.arange(length).repeat(3, 1)
+        for start, (rows, columns) in images:
+            end = start + rows * columns
+            cells = torch.arange(rows * columns)
+            positions[:, start:end] = positions[0, start] + torch.stack([0 * cells, cells // columns, cells % columns])
+            positions[:, end:] -= rows * columns - max(rows, columns)
+        return positions
+
+
+FAMILIES: dict[str, type[Family]] = {"idefics3": Idefics3, "smolvlm": Idefics3, "qwen3_vl": Qwen3VL}
+
+
+def family_of(config: Any, image_side: int) -> Family:
+    text_type = getattr(getattr(config, "text_config", None), "model_type", None)
+    if config.model_type not in FAMILIES or text_type not in ("llama", "qwen3_vl_text"):
+        raise ModelError(
+            f"Models of type {config.model_type} cannot run locally, only SmolVLM and Qwen3-VL; "
+            "serve this one and give --base-url."
+        )
+    return FAMILIES[config.model_type](config, image_side)

@@ -1,0 +1,69 @@
+"""A model in this process, on transformers and peft."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from peria.errors import ModelError, PeriaError
+from peria.policies.base import Outcome, OutOfTokens, Policy, Reply, turn_seed
+from peria.policies.encoder import Encoder
+from peria.policies.network import Network, load_model
+from peria.policies.sampler import Request, Sampler
+from peria.records import Trajectory
+from peria.settings import Settings, adapter_digest, policy_name
+
+_last_loaded: dict[Any, Sampler] = {}
+
+
+class LocalPolicy(Policy):
+    def __init__(self, sampler: Sampler, settings: Settings) -> None:
+        self.name = policy_name(settings)
+        self.sampler, self.settings = sampler, settings
+        self.encoder = sampler.network.encoder
+        self._refused: list[Outcome] = []
+
+    @classmethod
+    def load(cls, settings: Settings) -> "LocalPolicy":
+        """The last model stays loaded, so that a notebook's second question does not wait for it."""
+        folder = Path(settings.model)
+        changed = max((file.stat().st_mtime_ns for file in folder.iterdir()), default=0) if folder.is_dir() else 0
+        identity = settings.model, changed, adapter_digest(settings), settings.image_side, settings.device
+        if identity not in _last_loaded:
+            _last_loaded.clear()
+            encoder = Encoder.load(settings)
+            _last_loaded[identity] = Sampler(Network(load_model(settings), encoder))
+        return cls(_last_loaded[identity], settings)
+
+    def submit(self, trajectory: Trajectory) -> None:
+        try:
+            prompt = self.encoder.prompt(trajectory)
+            room = self.encoder.room(prompt, self.settings)
+        except (OutOfTokens, PeriaError) as error:
+            self._refused.append((trajectory, error))
+            return
+        seed = turn_seed(self.settings, trajectory)
+        self.sampler.add(prompt, Request(trajectory, room, self.settings.temperature, seed))
+
+    def collect(self) -> list[Outcome]:
+        outcomes, self._refused = self._refused, []
+        try:
+            while not outcomes and self.sampler.active:
+                outcomes = [(request.owner, self._reply(request)) for request in self.sampler.step()]
+        except torch.OutOfMemoryError:
+            failure = ModelError("The device ran out of memory; lower batch_size or image_side.")
+            outcomes = [(rider.owner, failure) for branch in self.sampler.active for rider in branch.riders]
+            self.cancel()
+            self.sampler.idle.clear()
+        return outcomes
+
+    def cancel(self) -> None:
+        self._refused.clear()
+        self.sampler.active.clear()
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.encoder.text(text))
+
+    def _reply(self, request: Request) -> Reply:
+        is_cut = request.ids[-1] != self.encoder.end_id
+        return Reply(self.encoder.decode(request.ids), request.ids, request.logprobs, len(request.ids), is_cut)

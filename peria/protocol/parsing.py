@@ -1,0 +1,93 @@
+"""A turn is a thought, then one action or one answer."""
+
+import json
+import re
+from typing import Any
+
+from peria.records import Call, Turn
+
+MAX_ACTION_LENGTH = 100_000
+MAX_NESTING = 20
+CALL_FORM = '<action>{"name":"...","arguments":{...}}</action>'
+
+_OPENING = re.compile(r"<(action|answer)>")
+_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/bfnrt])?')
+
+
+def parse_turn(text: str) -> Turn:
+    """Never raises: what cannot be parsed is explained in `error`, in words meant for the model."""
+    text = text.encode(errors="replace").decode()
+    thought, rest = _split_thought(text)
+    turn = Turn(text=text, thought=thought)
+    opening = _OPENING.search(rest or "")
+    if rest is None:
+        turn.error = "the thought is not closed. Write </think>, then an action or an answer."
+    elif opening is None:
+        turn.error = f"no action and no answer. Write {CALL_FORM} or <answer>...</answer>."
+    elif opening[1] == "answer":
+        answer, closed, _ = rest[opening.end() :].partition("</answer>")
+        if closed and answer.strip():
+            turn.answer = answer.strip()
+        else:
+            turn.error = f"the answer is {'empty' if closed else 'not closed'}. Write <answer>...</answer>."
+    else:
+        try:
+            turn.call = _call(rest[opening.end() :])
+        except ValueError as error:
+            turn.error = f"the action {error}. Write {CALL_FORM}."
+    return turn
+
+
+def write_turn(thought: str | None, call: Call | None = None, answer: str | None = None) -> str:
+    thinking = "" if thought is None else f"<think>{thought}</think>"
+    if call is None:
+        return f"{thinking}<answer>{answer}</answer>"
+    action = json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False, separators=(",", ":"))
+    return f"{thinking}<action>{action}</action>"
+
+
+def _split_thought(text: str) -> tuple[str | None, str | None]:
+    """The thought and what follows it. Thinking templates write the opening tag themselves."""
+    before, closed, after = text.partition("</think>")
+    starts_thinking = before.lstrip().startswith("<think>")
+    if closed and (starts_thinking or not _OPENING.match(before.lstrip())):
+        return before.strip().removeprefix("<think>").strip(), after
+    return (before.strip().removeprefix("<think>").strip(), None) if starts_thinking else (None, text)
+
+
+def _call(text: str) -> Call:
+    if "</action>" not in text:
+        raise ValueError("is not closed")
+    body = re.sub(r"^```(json)?\s*", "", text[:MAX_ACTION_LENGTH].lstrip())
+    # Models write LaTeX's backslashes without doubling them.
+    body = _ESCAPE.sub(lambda match: match[0] if match[1] else "\\\\", body)
+    try:
+        action, end = _DECODER.raw_decode(body)
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not valid JSON ({error.msg.lower()})") from None
+    if not body[end:].lstrip("` \t\r\n").startswith("</action>"):
+        raise ValueError("must hold one JSON object and nothing else")
+    if not isinstance(action, dict) or not isinstance(action.get("name"), str):
+        raise ValueError('has no "name"')
+    arguments = action.get("arguments", {})
+    if not isinstance(arguments, dict):
+        raise ValueError('needs an object as its "arguments"')
+    return Call(name=_storable(action["name"]), arguments=_storable(arguments))
+
+
+def _storable(value: Any, depth: int = 0) -> Any:
+    """JSON can spell half a surrogate pair and an infinite number, and a run can store neither."""
+    if depth > MAX_NESTING:
+        raise ValueError("is nested too deeply")
+    if isinstance(value, dict):
+        return {_storable(key): _storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item, depth + 1) for item in value]
+    if isinstance(value, int | float) and not abs(value) < 1e18:
+        raise ValueError("holds a number that is out of range")
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+_DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits) if len(digits) < 20 else float("inf"))

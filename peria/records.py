@@ -1,0 +1,194 @@
+"""Plain typed data: the language of every other module."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
+
+Mode = Literal["auto", "force", "direct"]
+AnswerType = Literal["text", "choice", "route", "path"]
+Ending = Literal["answered", "out_of_turns", "out_of_tokens", "error"]
+
+
+@dataclass(frozen=True)
+class LazyImage:
+    """An encoded image that stays in its container, such as a Parquet file, until it is needed."""
+
+    name: str
+    read: Callable[[], bytes] = field(compare=False, repr=False)
+
+
+ImageSource = str | os.PathLike[str] | bytes | Image.Image | LazyImage
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a policy may see of a task."""
+
+    id: str
+    question: str
+    images: Sequence[ImageSource]
+    choices: Sequence[str] | None = None
+    answer_type: AnswerType = "text"
+    choice_labels: Sequence[str] | None = None
+    """How the choices are named, when not A, B, C."""
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.choice_labels or (chr(ord("A") + i) for i in range(len(self.choices or ()))))
+
+
+@dataclass(frozen=True)
+class Task:
+    """A problem with its truth. Only scoring reads `answer` and `metadata`."""
+
+    id: str
+    question: str
+    images: Sequence[ImageSource]
+    answer: str | Sequence[str] | None = None
+    """A list holds alternatives, any of which is right."""
+    choices: Sequence[str] | None = None
+    answer_type: AnswerType = "text"
+    choice_labels: Sequence[str] | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.id, self.question, self.images, self.choices, self.answer_type, self.choice_labels)
+
+
+class Renderable(Protocol):
+    def render(self, longest_side: int | None = None) -> Image.Image: ...
+
+
+class Record(BaseModel):
+    # Fields from a later minor version survive being read and written again.
+    model_config = ConfigDict(extra="allow")
+
+
+class View(Record):
+    """An image as the model saw it."""
+
+    index: int
+    """The k of `Observation k`."""
+    key: str = Field(pattern=r"^[0-9a-f]{32}$")
+    """Hash of the pixels seen; also the name of its file in a run."""
+    size: tuple[int, int]
+    """Width and height of the original."""
+    seen_size: tuple[int, int]
+    load: SkipJsonSchema[Callable[[], Image.Image | None] | None] = Field(default=None, exclude=True, repr=False)
+    picture: Any = Field(default=None, exclude=True, repr=False)
+    """The full-resolution `Renderable`, in the process that made the view."""
+
+    @property
+    def image(self) -> Image.Image | None:
+        """None in a run that was exported without its images."""
+        return self.load() if self.load else None
+
+
+class Call(Record):
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+
+class Observation(Record):
+    """What a call returned."""
+
+    text: str
+    """What the model reads: the result's JSON, the label of a new image, or `Error: ` and the cause."""
+    data: Any = None
+    error: str | None = None
+    view: View | None = None
+    outlines: list[list[int]] | None = None
+    """Masks as polygons (x, y, x, y, ...) on the grid. For viewers; the model does not see them."""
+    picture: Any = Field(default=None, exclude=True, repr=False)
+
+    @property
+    def image(self) -> Image.Image | None:
+        """The new image: at full resolution from a sandbox, as the model saw it from a stored run."""
+        if self.picture is not None:
+            picture: Renderable = self.picture
+            return picture.render()
+        return self.view.image if self.view else None
+
+    @classmethod
+    def failure(cls, cause: str) -> Observation:
+        return cls(text=f"Error: {cause}", error=cause)
+
+
+class Turn(Record):
+    """One reply of the model, and what came back."""
+
+    text: str
+    thought: str | None = None
+    call: Call | None = None
+    answer: str | None = None
+    error: str | None = None
+    """Why the reply could not be parsed."""
+    observation: Observation | None = None
+    notice: str | None = None
+    """An instruction shown after the observation, such as the warning of the last turn."""
+    token_ids: list[int] | None = None
+    logprobs: list[float] | None = None
+    tokens: int | None = None
+    """How many tokens were generated, where the policy says."""
+    cut: bool = False
+    """The reply hit a token limit."""
+
+
+class Score(Record):
+    correct: bool | None
+    """By the rules. None when the task has no truth."""
+    value: float | None
+    """The correctness reward: 0 or 1, or in between for a path."""
+    judged: bool | None = None
+    """The judge's verdict, when it was asked."""
+    judge_error: str | None = None
+
+
+class Fork(Record):
+    trajectory: str
+    turn: int
+
+
+class Trajectory(Record):
+    """One attempt of one policy at one problem."""
+
+    id: str
+    task_id: str
+    attempt: int = 0
+    policy: str = ""
+    forked_from: Fork | None = None
+    mode: Mode = "auto"
+    system: str = ""
+    question: str
+    prompt: str
+    """The question as put to the model, with its choices and the form of the answer."""
+    views: list[View] = Field(default_factory=list)
+    """The problem's own images."""
+    turns: list[Turn] = Field(default_factory=list)
+    answer: str | None = None
+    ending: Ending | None = None
+    """None while it is running."""
+    error: str | None = None
+    seconds: float = 0.0
+    # Filled in by scoring, after the policy has finished.
+    truth: str | list[str] | None = None
+    score: Score | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def tool_calls(self) -> list[str]:
+        """Names of the calls that came back with an observation, errors included."""
+        return [turn.call.name for turn in self.turns if turn.call and turn.observation]
+
+    @property
+    def all_views(self) -> list[View]:
+        made = [turn.observation.view for turn in self.turns if turn.observation and turn.observation.view]
+        return self.views + made

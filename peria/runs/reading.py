@@ -1,0 +1,149 @@
+"""Opening a run. Trajectories and images are read when they are asked for."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from PIL import Image
+from pydantic import ValidationError
+
+from peria.errors import RunError
+from peria.images import load_image
+from peria.records import Trajectory
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+MANIFEST, TRAJECTORIES, IMAGES = "run.json", "trajectories.jsonl", "images"
+_ID = re.compile(rb'\{"id":("(?:[^"\\]|\\.)*")')
+
+
+class Run(Sequence[Trajectory]):
+    """A run's trajectories, by place or by id. Where one was retried, the last record counts."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        self.manifest = read_manifest(self.folder)
+        self._places: dict[str, tuple[int, int]] = {}
+        self.whole_bytes = 0
+        """Where the complete records end. A writer that was killed may have left part of one after."""
+        if (file := own_file(self.folder, TRAJECTORIES)) is not None:
+            self._index(file)
+        self._ids = list(self._places)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Trajectory: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Trajectory]: ...
+    def __getitem__(self, key: int | str | slice) -> Trajectory | list[Trajectory]:
+        if isinstance(key, slice):
+            return [self[name] for name in self._ids[key]]
+        name = self._ids[key] if not isinstance(key, str) else key if key in self._places else f"{key}#0"
+        if name not in self._places:
+            raise KeyError(f"{self.folder} has no trajectory or task {key!r}")
+        number, offset = self._places[name]
+        with (self.folder / TRAJECTORIES).open("rb") as file:
+            file.seek(offset)
+            try:
+                trajectory = Trajectory.model_validate_json(file.readline())
+            except ValidationError:
+                raise self._damaged(number) from None
+        for view in trajectory.all_views:
+            view.load, view.picture = partial(_stored_image, self.folder.absolute(), view.key), None
+        return trajectory
+
+    def __iter__(self) -> Iterator[Trajectory]:
+        return (self[name] for name in self._ids)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.folder.name}: {len(self)} trajectories of {self.manifest.get('policy')}>"
+
+    def to_pandas(self) -> pd.DataFrame:
+        """One row for each trajectory."""
+        import pandas as pd
+
+        return pd.DataFrame([summarise(trajectory) for trajectory in self])
+
+    def export(self, out: str | os.PathLike[str], *, images: bool = True) -> Run:
+        """Copy the run to a new folder; without its images, for pictures that may not be shared."""
+        from peria.runs.writing import RunWriter
+
+        if Path(out).exists() and any(Path(out).iterdir()):
+            raise RunError(f"{out} is not empty; choose a new folder.")
+        with RunWriter(out, self.manifest) as writer:
+            for trajectory in self:
+                writer.add(trajectory, images=images)
+        return Run(out)
+
+    def _index(self, path: Path) -> None:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    match = _ID.match(line) if line.endswith(b"\n") else None
+                    if line.strip():
+                        name = json.loads(match[1]) if match else json.loads(line)["id"]
+                        self._places[str(name)] = number, self.whole_bytes
+                except (ValueError, KeyError, TypeError, RecursionError):
+                    if line.endswith(b"\n"):
+                        raise self._damaged(number) from None
+                    return
+                self.whole_bytes += len(line)
+
+    def _damaged(self, number: int) -> RunError:
+        return RunError(f"{self.folder / TRAJECTORIES}, line {number} is damaged; delete that line and resume.")
+
+
+def load_run(folder: str | os.PathLike[str] | Run) -> Run:
+    return folder if isinstance(folder, Run) else Run(folder)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    file = own_file(folder, MANIFEST)
+    if file is None:
+        raise RunError(f"{folder} is not a run; give a folder that holds {MANIFEST}.")
+    try:
+        manifest: dict[str, Any] = json.loads(file.read_bytes())
+        is_newer = manifest["format"] > FORMAT
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise RunError(f"{file} is damaged; restore it from a copy.") from None
+    if is_newer:
+        raise RunError(f"{folder} has format {manifest['format']} and this peria reads up to {FORMAT}; upgrade peria.")
+    return manifest
+
+
+def own_file(folder: Path, name: str) -> Path | None:
+    """The file, if it exists. A link in someone else's folder must not lead us out of it."""
+    path = folder / name
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise RunError(f"{path} links outside its folder; replace the link with a copy.")
+    return path if path.is_file() else None
+
+
+def summarise(trajectory: Trajectory) -> dict[str, Any]:
+    score, counts = trajectory.score, [turn.tokens for turn in trajectory.turns if turn.tokens is not None]
+    facts = {name: value for name, value in trajectory.metadata.items() if not isinstance(value, dict | list)}
+    return facts | {
+        **{name: getattr(trajectory, name) for name in ("id", "task_id", "attempt", "policy", "question")},
+        **{name: getattr(trajectory, name) for name in ("answer", "truth", "ending", "error", "seconds")},
+        **{name: getattr(score, name, None) for name in ("correct", "value", "judged", "judge_error")},
+        "turns": len(trajectory.turns),
+        "tokens": sum(counts) if counts else None,
+        "tool_calls": trajectory.tool_calls,
+        "failed_calls": sum(bool(turn.call and turn.observation and turn.observation.error) for turn in trajectory.turns),
+        "picture": trajectory.views[0].key if trajectory.views else trajectory.task_id,
+    }
+
+
+def _stored_image(folder: Path, key: str) -> Image.Image | None:
+    file = own_file(folder, f"{IMAGES}/{key}.png")
+    return load_image(file) if file else None

@@ -1,0 +1,168 @@
+"""Every setting, and the profiles that give them their values."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from peria.errors import ModelError, PeriaError, one_line
+from peria.records import Mode
+
+LAPTOP_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+ADAPTERS = Path(__file__).parent / "adapters"
+ADAPTER_CARD = "peria.json"
+ADAPTER_FORMAT = 1
+# What an adapter was trained with, and is therefore used with.
+ADAPTER_SETTINGS = ("model", "prompts", "tools", "image_side")
+
+
+class BackendSettings(BaseModel):
+    """Which models stand behind the perception tools. Model names are hub names or folders."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    ocr: Literal["rapidocr", "easyocr"] = "rapidocr"
+    ocr_languages: tuple[str, ...] = ()
+    """The engine's own codes. Empty means its default."""
+    detector: str = "IDEA-Research/grounding-dino-tiny"
+    segmenter: str = "facebook/sam2.1-hiera-tiny"
+    embedder: str = "facebook/dinov2-small"
+    formula_reader: str = "ibm-granite/granite-docling-258M"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    profile: str = "laptop"
+    model: str = LAPTOP_MODEL
+    adapter: str | None = None
+    """A PEFT folder, or `laptop` for the shipped one."""
+    base_url: str | None = None
+    api: Literal["chat", "tools", "vllm"] = "chat"
+    """How a server is spoken to: the text protocol, native tool calls, or vLLM's token ids."""
+    mode: Mode = "auto"
+    strategy: Literal["react"] = "react"
+    tools: tuple[str, ...] = ("all",)
+    prompts: Literal["short", "full"] = "full"
+    backends: BackendSettings = BackendSettings()
+    image_side: int = Field(1536, ge=64)
+    """The pixel budget: the longest side of an image as the model sees it."""
+    tool_turns: int = Field(10, ge=0)
+    turn_tokens: int = Field(4096, ge=1)
+    observation_tokens: int = Field(8192, ge=64)
+    prompt_tokens: int = Field(16384, ge=1)
+    response_tokens: int = Field(32768, ge=1)
+    temperature: float = Field(0.0, ge=0)
+    seed: int = 0
+    # The rest change how a result is reached and not the result, so a run may resume with other values.
+    batch_size: int = Field(32, ge=1)
+    """Episodes in flight."""
+    concurrency: int = Field(8, ge=1)
+    """Requests in flight to a server."""
+    timeout: float = Field(300.0, gt=0)
+    retries: int = Field(3, ge=0)
+    device: str | None = None
+    workers: int = Field(0, ge=0)
+    """Ray workers to spread episodes over. With 0 they run in this process."""
+
+
+OPERATIONAL = frozenset({"batch_size", "concurrency", "timeout", "retries", "device", "workers"})
+
+_SMALL = {
+    "model": LAPTOP_MODEL,
+    "prompts": "short",
+    "tools": ("map",),
+    "image_side": 256,
+    "turn_tokens": 128,
+    "observation_tokens": 384,
+    "prompt_tokens": 2048,
+    "response_tokens": 2048,
+}
+PROFILES: dict[str, dict[str, Any]] = {
+    "smoke": {**_SMALL, "tool_turns": 3, "batch_size": 4},
+    "laptop": {**_SMALL, "batch_size": 64},
+    "gpu": {"model": "Qwen/Qwen3-VL-2B-Thinking", "batch_size": 8},
+    "served": {},
+}
+
+
+def resolve(profile: str | None = None, **given: Any) -> Settings:
+    """Settings from a profile, then from the adapter's card, then from what is given. None means not given."""
+    given = {name: value for name, value in given.items() if value is not None}
+    profile = profile or _default_profile(given)
+    if profile not in PROFILES:
+        raise PeriaError(f"There is no profile {profile!r}; choose from {', '.join(PROFILES)}.")
+    if profile == "served" and not ("base_url" in given and "model" in given):
+        raise PeriaError("A served model needs both a base URL and a model name; give --base-url and --model.")
+    values = dict(PROFILES[profile])
+    speaks_tokens = "base_url" not in given or given.get("api") == "vllm"
+    is_default_model = "model" not in given and values.get("model") == LAPTOP_MODEL
+    wanted = "laptop" if is_default_model and speaks_tokens and given.get("mode") != "direct" else "none"
+    adapter = str(given.pop("adapter", wanted))
+    if adapter != "none":
+        if not speaks_tokens:
+            raise PeriaError("A chat server loads its own adapters; name one with --model, or use --api vllm.")
+        card = read_card(adapter)
+        values |= {name: card[name] for name in ADAPTER_SETTINGS if name in card} | {"adapter": adapter}
+    if isinstance(given.get("tools"), str):
+        given["tools"] = tuple(name.strip() for name in given["tools"].split(",") if name.strip())
+    if "model" in given:
+        given["model"] = str(given["model"])
+    try:
+        return Settings(profile=profile, **(values | given))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        raise PeriaError(f"Setting {'.'.join(map(str, first['loc']))}: {cause}. See docs/settings.md.") from None
+
+
+def _default_profile(given: dict[str, Any]) -> str:
+    if "base_url" in given and "adapter" not in given and given.get("model") != LAPTOP_MODEL:
+        return "laptop" if given.get("api") == "vllm" and "model" not in given else "served"
+    return "laptop"
+
+
+def adapter_folder(adapter: str) -> Path:
+    folder = ADAPTERS / adapter if adapter == "laptop" else Path(adapter).expanduser()
+    if not (folder / "adapter_config.json").is_file():
+        raise ModelError(f"{adapter} is not an adapter; give a folder that holds adapter_config.json.")
+    return folder
+
+
+def read_card(adapter: str) -> dict[str, Any]:
+    """What the adapter was trained with. For one from elsewhere, only its base model is known."""
+    folder = adapter_folder(adapter)
+    try:
+        if not (folder / ADAPTER_CARD).exists():
+            base = json.loads((folder / "adapter_config.json").read_bytes()).get("base_model_name_or_path")
+            return {"model": base} if base else {}
+        card: dict[str, Any] = json.loads((folder / ADAPTER_CARD).read_bytes())
+        is_newer = card["format"] > ADAPTER_FORMAT
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModelError(f"The adapter {adapter} is damaged ({one_line(error)}); copy or train it again.") from None
+    if is_newer:
+        raise ModelError(f"The adapter {adapter} was saved by a newer peria; upgrade peria.")
+    return card
+
+
+def adapter_digest(settings: Settings) -> str | None:
+    """Tells two adapters apart, whatever their folders are called."""
+    if settings.adapter is None:
+        return None
+    digest = hashlib.sha256()
+    for file in sorted(adapter_folder(settings.adapter).glob("adapter_model.*")):
+        with file.open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:16]
+
+
+def portable(name: str) -> str:
+    """A hub name as it is; a folder without the path that leads to it."""
+    path = Path(name).expanduser()
+    return path.resolve().name if name != "laptop" and (path.is_absolute() or path.is_dir()) else name
+
+
+def policy_name(settings: Settings) -> str:
+    return portable(settings.model) + (f" + {portable(settings.adapter)}" if settings.adapter else "")

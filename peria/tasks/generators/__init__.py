@@ -1,0 +1,90 @@
+"""Seeded tasks with exact ground truth."""
+
+import json
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from peria.errors import TaskError
+from peria.files import write_atomically
+from peria.images.picture import png_bytes
+from peria.tasks.generators import ball, cube, fold, path, probe, transit
+from peria.tasks.generators.scene import Request, Scene, Unsuitable
+
+FAMILIES: dict[str, Any] = {"probe": probe, "transit": transit, "path": path, "cube": cube, "ball": ball, "fold": fold}
+HELD_OUT = ("cube", "ball", "fold")
+LEVELS = (1, 2, 3)
+
+
+def generate(
+    family: str,
+    count: int,
+    seed: int,
+    out: str | Path,
+    *,
+    split: str = "test",
+    levels: Sequence[int] = LEVELS,
+    kinds: Sequence[str] | None = None,
+    per_image: int = 1,
+) -> Path:
+    """Write `out/tasks.jsonl` and its pictures, and return that file. Levels and kinds take turns."""
+    kinds = _checked(family, count, split, levels, kinds, per_image)
+    per_image = 1 if family in HELD_OUT else per_image
+    file = Path(out).expanduser() / "tasks.jsonl"
+    rows = []
+    for first in tqdm(range(0, count, per_image), desc=f"Drawing {family}", unit="picture", disable=None, delay=2):
+        index = first // per_image
+        # With one question a picture, a level is held for a round of kinds so that every pair occurs.
+        level = levels[(index // len(kinds) if per_image == 1 else index) % len(levels)]
+        wanted = [kinds[number % len(kinds)] for number in range(first, min(first + per_image, count))]
+        name = f"{family}-{split}-{seed}-{index}"
+        scene = _scene(family, Request(random.Random(name), level, split, wanted))
+        _write(file.parent / "images" / f"{name}.png", png_bytes(scene.image))
+        for number, question in enumerate(scene.questions):
+            row = {"id": f"{name}-{number}", "image": f"images/{name}.png", "question": question.text}
+            row |= {"answer": question.answer, "answer_type": question.answer_type, **question.metadata}
+            if question.answer_type == "route":
+                row["stations_file"] = f"stations/{name}.json"
+                _write(file.parent / row["stations_file"], json.dumps(scene.stations).encode())
+            rows.append(row | {"family": family, "kind": question.kind, "level": level, "split": split})
+    _write(file, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    return file
+
+
+def _checked(
+    family: str, count: int, split: str, levels: Sequence[int], kinds: Sequence[str] | None, per_image: int
+) -> Sequence[str]:
+    if family not in FAMILIES:
+        raise TaskError(f"There is no family {family!r}; choose from {', '.join(FAMILIES)}.")
+    known: Sequence[str] = FAMILIES[family].KINDS
+    if count < 1 or per_image < 1:
+        raise TaskError("The count and the questions per image must be at least 1.")
+    if split not in ("train", "test"):
+        raise TaskError(f"There is no split {split!r}; choose train or test.")
+    if split == "train" and family in HELD_OUT:
+        raise TaskError(f"The {family} family is kept out of training; use the test split.")
+    if not levels or not set(levels) <= set(LEVELS):
+        raise TaskError("Levels are 1, 2 and 3; choose among them.")
+    if unknown := set(kinds or ()) - set(known):
+        raise TaskError(f"The {family} family has no kind {min(unknown)!r}; choose from {', '.join(known)}.")
+    return kinds or known
+
+
+def _scene(family: str, request: Request) -> Scene:
+    while True:
+        try:
+            scene: Scene = FAMILIES[family].make(request)
+            return scene
+        except Unsuitable:
+            continue
+
+
+def _write(file: Path, content: bytes) -> None:
+    """Runs refer to these files, so different content never replaces them."""
+    if not file.exists():
+        write_atomically(file, content)
+    elif file.read_bytes() != content:
+        raise TaskError(f"{file} exists with other content; choose another folder, or delete that one.")

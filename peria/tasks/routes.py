@@ -1,0 +1,43 @@
+"""Routes on a transit map. Any valid one is right."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from peria.tasks.answers import unwrap
+
+MAX_LENGTH = 20_000
+_FIELD = re.compile(r"(route name|departure stop|arrival stop)[* ]*:[* ]*([^\n]*)", re.IGNORECASE)
+
+
+def plain_name(name: str) -> str:
+    name = re.sub(r"\([^()]*\)|\[[^\[\]]*\]", " ", unicodedata.normalize("NFKC", name)).casefold().replace("’", "'")
+    name = " ".join(name.split()).strip("*. ")
+    return name.removesuffix("站").removesuffix(" station").strip() or name
+
+
+def parse_route(text: str) -> list[tuple[str, str, str]] | None:
+    """Legs as (line, departure, arrival). None if any is incomplete."""
+    if len(text) > MAX_LENGTH:
+        return None
+    legs = []
+    for block in re.split(r"(?m)^[ \t]*--+[ \t\r]*$", unicodedata.normalize("NFKC", unwrap(text))):
+        found = _FIELD.findall(block)
+        fields = {name.lower(): plain_name(value) for name, value in found}
+        if len(found) == len(fields) == 3:
+            legs.append((fields["route name"], fields["departure stop"], fields["arrival stop"]))
+        elif found:
+            return None
+    return legs or None
+
+
+def is_valid_route(text: str, start: str, end: str, stations: Mapping[str, Sequence[str]]) -> bool:
+    here = plain_name(start)
+    legs = parse_route(text)
+    for line, departure, arrival in legs or ():
+        # Branches share a name once their notes are dropped; a leg must lie on one of them.
+        candidates = [set(map(plain_name, stops)) for name, stops in stations.items() if plain_name(name) == line]
+        if departure != here or not any({departure, arrival} <= stops for stops in candidates):
+            return False
+        here = arrival
+    return legs is not None and here == plain_name(end)

@@ -1,0 +1,1 @@
+"""The models behind the perception tools. Each loads on first use."""

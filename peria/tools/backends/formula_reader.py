@@ -1,0 +1,32 @@
+"""Formulas to LaTeX, with a document vision-language model."""
+
+import re
+
+import torch
+from PIL import ImageOps
+
+from peria.images import Picture
+from peria.tools.backends import hub
+
+MAX_TOKENS = 512
+# Each model knows the task by one fixed instruction, given on its model card.
+_INSTRUCTIONS = {"paddleocr_vl": "Formula Recognition:", "idefics3": "Convert formula to LaTeX."}
+
+
+@torch.no_grad()
+def read_formula(picture: Picture, name: str) -> str:
+    processor, model = hub.load("formula_reader", name, "AutoModelForImageTextToText")
+    kind = model.config.model_type
+    image = picture.view(0, 1024).image
+    assert image is not None
+    options = {}
+    if kind == "idefics3":
+        # One tile is enough for a formula, and its processor would otherwise stretch the strip to a square.
+        image = ImageOps.pad(image, (512, 512), color=image.getpixel((0, 0)))
+        options = {"do_image_splitting": False}
+    content = [{"type": "image"}, {"type": "text", "text": _INSTRUCTIONS.get(kind, "Write this formula in LaTeX.")}]
+    prompt = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    inputs = processor(text=prompt, images=[image], return_tensors="pt", **options).to(model.device)
+    output = model.generate(**inputs, max_new_tokens=MAX_TOKENS, do_sample=False, use_cache=True)
+    text = processor.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    return re.sub(r"</?(formula|doctag|text)>|<loc_\d+>", "", text).strip().strip("$").strip()

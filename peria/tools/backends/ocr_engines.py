@@ -1,0 +1,103 @@
+"""OCR engines, reduced to the two steps that the map reader needs: find lines, and read one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+
+from peria.errors import Unavailable, one_line
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    score: float
+    positions: tuple[float, ...] = ()
+    """Where each character stands along the strip, from 0 to 1, if the engine says."""
+
+
+class Engine(Protocol):
+    line_height: float
+    """The height in pixels of a detected line at which detection works best."""
+    min_score: float
+
+    def detect(self, rgb: np.ndarray) -> list[np.ndarray]:
+        """The corners, [4, 2], of each line of text."""
+
+    def recognise(self, strips: Sequence[np.ndarray]) -> list[Reading]: ...
+
+
+class RapidEngine:
+    line_height = 26.0
+    min_score = 0.6
+
+    def __init__(self, languages: tuple[str, ...]) -> None:
+        from rapidocr import RapidOCR
+
+        if len(languages) > 1:
+            raise ValueError("RapidOCR takes one language")
+        params = {
+            "Global.log_level": "critical",
+            # The reader chooses the scale, so the detector must not resize again.
+            "Det.limit_type": "max",
+            "Det.limit_side_len": 10_000,
+            "Det.max_candidates": 5000,
+            # Stock pads every strip to 320 pixels, which doubles the time on short names.
+            "Rec.rec_img_shape": [3, 48, 64],
+            "Rec.rec_batch_num": 1,
+            "EngineConfig.onnxruntime.enable_cpu_mem_arena": True,
+        }
+        self._ocr = RapidOCR(params=params | ({"Rec.lang_type": languages[0]} if languages else {}))
+        # RapidOCR loads each model on first use; a failure belongs here.
+        self._ocr(np.full((64, 64, 3), 255, np.uint8), use_det=False, use_cls=False, use_rec=True)
+        self._ocr(np.full((64, 64, 3), 255, np.uint8), use_det=True, use_cls=False, use_rec=False)
+
+    def detect(self, rgb: np.ndarray) -> list[np.ndarray]:
+        boxes = self._ocr.text_det(np.ascontiguousarray(rgb[..., ::-1])).boxes
+        return [] if boxes is None else [np.asarray(box, np.float32) for box in boxes]
+
+    def recognise(self, strips: Sequence[np.ndarray]) -> list[Reading]:
+        from rapidocr.ch_ppocr_rec import TextRecInput
+
+        if not strips:
+            return []
+        bgr = [np.ascontiguousarray(strip[..., ::-1]) for strip in strips]
+        result = self._ocr.text_rec(TextRecInput(img=bgr, return_word_box=True))
+        readings = []
+        for text, score, words in zip(result.txts, result.scores, result.word_results, strict=True):
+            columns = [column for word in words.word_cols for column in word]
+            positions = tuple((column + 0.5) / words.line_txt_len for column in columns)
+            readings.append(Reading(text, float(score), positions))
+        return readings
+
+
+class EasyEngine:
+    line_height = 26.0
+    min_score = 0.2
+
+    def __init__(self, languages: tuple[str, ...]) -> None:
+        import easyocr
+        import torch
+
+        self._reader = easyocr.Reader(list(languages or ["en"]), gpu=torch.cuda.is_available(), verbose=False)
+
+    def detect(self, rgb: np.ndarray) -> list[np.ndarray]:
+        (level,), (slanted,) = self._reader.detect(rgb, min_size=8)
+        corners = [[(x1, y1), (x2, y1), (x2, y2), (x1, y2)] for x1, x2, y1, y2 in level]
+        return [np.asarray(quad, np.float32) for quad in corners + slanted]
+
+    def recognise(self, strips: Sequence[np.ndarray]) -> list[Reading]:
+        found = [self._reader.recognize(strip) for strip in strips]
+        return [Reading(lines[0][1], float(lines[0][2])) if lines else Reading("", 0.0) for lines in found]
+
+
+@cache
+def load_engine(name: str, languages: tuple[str, ...]) -> Engine:
+    try:
+        return RapidEngine(languages) if name == "rapidocr" else EasyEngine(languages)
+    except ImportError as error:
+        raise Unavailable(f"{name} cannot be imported ({one_line(error)}); run pip install {name}") from None
+    except Exception as error:
+        raise Unavailable(f"{name} cannot load ({one_line(error)}); check the network and ocr_languages") from None

@@ -1,0 +1,121 @@
+"""SAM 2.1: masks from boxes and points. An image is encoded once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from cachetools import LRUCache
+from PIL import Image
+
+from peria.images import Picture
+from peria.tools.backends import hub
+
+SIDE = 1024
+"""SAM sees every image as a square of this side, and masks are kept in that square."""
+PROMPTS_AT_ONCE = 8
+POINTS_PER_SIDE = 12
+LEAST_STABILITY = 0.85
+
+_encoded: LRUCache[tuple[str, str], Any] = LRUCache(8)
+
+
+@dataclass(frozen=True)
+class Mask:
+    score: float
+    box: tuple[int, int, int, int]
+    pixels: np.ndarray
+    """Booleans inside `box`."""
+
+    @property
+    def area(self) -> int:
+        return int(self.pixels.sum())
+
+    def holds(self, x: float, y: float) -> bool:
+        left, top, right, bottom = self.box
+        return left <= x < right and top <= y < bottom and bool(self.pixels[int(y) - top, int(x) - left])
+
+
+def square(picture: Picture) -> Image.Image:
+    return picture.render(2 * SIDE).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+
+
+def masks_in_boxes(picture: Picture, name: str, boxes: Sequence[Sequence[float]]) -> list[Mask | None]:
+    """The object in each box, given in SAM's square."""
+    logits, scores = _decode(picture, name, "input_boxes", [list(box) for box in boxes], several=False)
+    return [_mask(each[0], float(score[0])) for each, score in zip(logits, scores, strict=True)]
+
+
+def masks_at_points(picture: Picture, name: str, points: Sequence[tuple[float, float]]) -> list[Mask]:
+    """Stable masks of the objects under the points. A point on an object already found is skipped."""
+    found: list[Mask] = []
+    waiting = list(points)
+    while waiting:
+        batch, waiting = waiting[:PROMPTS_AT_ONCE], waiting[PROMPTS_AT_ONCE:]
+        logits, scores = _decode(picture, name, "input_points", [[list(point)] for point in batch], several=True)
+        stability = (logits > 1).sum((2, 3)) / (logits > -1).sum((2, 3)).clamp(min=1)
+        for options, option_scores in zip(logits, scores * (stability >= LEAST_STABILITY), strict=True):
+            best = int(option_scores.argmax())
+            mask = _mask(options[best], float(option_scores[best])) if option_scores[best] > 0.7 else None
+            if mask and not _is_backdrop(mask):
+                found.append(mask)
+        waiting = [point for point in waiting if not any(mask.holds(*point) for mask in found)]
+    return found
+
+
+def object_points(picture: Picture) -> list[tuple[float, float]]:
+    """A point in each small patch of even colour, which a grid would miss, and then the grid."""
+    edges = cv2.dilate(cv2.Canny(np.asarray(square(picture)), 60, 140), np.ones((3, 3), np.uint8))
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(255 - edges, connectivity=4)
+    depth = cv2.distanceTransform(255 - edges, cv2.DIST_L2, 3)
+    points = []
+    for label in sorted(range(1, count), key=lambda each: -stats[each, cv2.CC_STAT_AREA]):
+        left, top, width, height, area = stats[label]
+        if 30 <= area <= (2 * SIDE / POINTS_PER_SIDE) ** 2 and len(points) < 64:
+            window = np.s_[top : top + height, left : left + width]
+            y, x = divmod(int(np.argmax(depth[window] * (labels[window] == label))), width)
+            points.append((float(left + x), float(top + y)))
+    steps = [(i + 0.5) * SIDE / POINTS_PER_SIDE for i in range(POINTS_PER_SIDE)]
+    seen = {labels[int(y), int(x)] for x, y in points}
+    for y in steps:
+        for x in steps:
+            # One point speaks for a whole region of even colour, such as a blank page.
+            label = labels[int(y), int(x)]
+            if label == 0 or label not in seen or depth[int(y), int(x)] < 6:
+                points.append((x, y))
+                seen.add(label)
+    return points
+
+
+def _is_backdrop(mask: Mask) -> bool:
+    left, top, right, bottom = mask.box
+    return (left < 8) + (top < 8) + (right > SIDE - 8) + (bottom > SIDE - 8) >= 3
+
+
+@torch.no_grad()
+def _decode(picture: Picture, name: str, kind: str, prompts: list[Any], several: bool) -> tuple[Any, Any]:
+    processor, model = hub.load("segmenter", name, "Sam2Model", "AutoImageProcessor")
+    if (name, picture.key) not in _encoded:
+        pixels = processor(images=square(picture), return_tensors="pt")["pixel_values"]
+        _encoded[name, picture.key] = model.get_image_embeddings(pixels.to(model.device))
+    logits, scores = [], []
+    for batch in torch.tensor([prompts], dtype=torch.float32, device=model.device).split(PROMPTS_AT_ONCE, dim=1):
+        output = model(image_embeddings=_encoded[name, picture.key], multimask_output=several, **{kind: batch})
+        logits.append(output.pred_masks[0].cpu())
+        scores.append(output.iou_scores[0].cpu())
+    return torch.cat(logits), torch.cat(scores)  # [prompts, options, 256, 256], [prompts, options]
+
+
+def _mask(logits: torch.Tensor, score: float) -> Mask | None:
+    pixels = (cv2.resize(logits.numpy(), (SIDE, SIDE), interpolation=cv2.INTER_LINEAR) > 0).astype(np.uint8)
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(pixels)
+    if count < 2:
+        return None
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    # Specks far from the object would stretch its box.
+    kept = np.isin(labels, 1 + np.flatnonzero(areas >= 0.1 * areas.max()))
+    left, top, width, height = cv2.boundingRect(kept.astype(np.uint8))
+    box = (left, top, left + width, top + height)
+    return Mask(min(score, 1.0), box, kept[top : top + height, left : left + width].copy())

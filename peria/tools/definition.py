@@ -1,0 +1,109 @@
+"""A tool is a typed function with a docstring. Its schema, validation and prompt entry come from those."""
+
+import inspect
+import json
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, create_model
+
+from peria.errors import PeriaError, one_line
+from peria.images import Picture, grid
+from peria.settings import BackendSettings
+
+
+def _written(example: str, form: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "description": form, "examples": [example]})
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a whole number")
+    return value
+
+
+def _phrase(value: object) -> object:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty")
+    return value
+
+
+Box = Annotated[grid.Box, BeforeValidator(grid.parse_box), _written("100,200,400,600", "x1,y1,x2,y2")]
+Segment = Annotated[grid.Box, BeforeValidator(grid.parse_segment), _written("100,200,400,600", "x1,y1,x2,y2")]
+Point = Annotated[tuple[float, float], BeforeValidator(grid.parse_point), _written("(100,200)", "(x,y)")]
+Points = Annotated[list[float], BeforeValidator(grid.parse_path), _written("100,200,400,200,400,600", "x1,y1,x2,y2,...")]
+Phrase = Annotated[str, Field(max_length=500), BeforeValidator(_phrase)]
+ImageIndex = Annotated[int, BeforeValidator(_not_a_flag)]
+
+_EXAMPLES: dict[str, Any] = {"integer": 1, "number": 1.5, "boolean": True, "array": [], "object": {}}
+
+
+@dataclass(frozen=True)
+class Result:
+    """A JSON result, with masks for the viewer."""
+
+    data: dict[str, Any]
+    outlines: list[list[int]] | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    function: Callable[..., Any]
+    arguments: type[BaseModel]
+    takes_picture: bool
+    """The function wants the lazy Picture, not a PIL image."""
+    takes_backends: bool
+    cache: bool
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self.arguments.model_json_schema()
+
+    @property
+    def example(self) -> str:
+        """A valid call, as JSON."""
+        schema = self.schema
+        arguments = {name: _example(schema["properties"][name]) for name in schema["required"]} | {"image_index": 0}
+        return json.dumps({"name": self.name, "arguments": arguments}, separators=(",", ":"))
+
+
+def define(function: Callable[..., Any], cache: bool = False) -> Tool:
+    name = function.__name__
+    description = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+    parameters = list(inspect.signature(function).parameters.values())
+    if not description:
+        raise PeriaError(f"The tool {name} has no docstring; add one line that tells the model what it does.")
+    if not parameters:
+        raise PeriaError(f"The tool {name} takes no arguments; its first must be the image.")
+    hints = typing.get_type_hints(function, include_extras=True)
+    takes_backends = hints.get("backends") is BackendSettings
+    fields: dict[str, Any] = {"image_index": (ImageIndex, ...)}
+    for parameter in parameters[1:]:
+        if parameter.name == "backends" and takes_backends:
+            continue
+        if parameter.name == "image_index" or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise PeriaError(f"The tool {name} cannot take {parameter.name}; it gets the image, then named arguments.")
+        if parameter.name not in hints:
+            raise PeriaError(f"The argument {parameter.name} of {name} has no type; annotate it, as in `: int`.")
+        fields[parameter.name] = (hints[parameter.name], ... if parameter.default is parameter.empty else parameter.default)
+    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+    try:
+        arguments = create_model(name, __config__=config, **fields)
+        arguments.model_json_schema()
+    except Exception as error:
+        raise PeriaError(f"The arguments of {name} must have JSON types ({one_line(error, 120)}).") from None
+    return Tool(name, description, function, arguments, hints.get(parameters[0].name) is Picture, takes_backends, cache)
+
+
+def _example(schema: dict[str, Any]) -> Any:
+    schema = schema.get("anyOf", [schema])[0]
+    if choices := schema.get("examples") or schema.get("enum"):
+        return choices[0]
+    return schema.get("minimum", _EXAMPLES.get(schema.get("type", ""), "word"))

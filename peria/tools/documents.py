@@ -1,0 +1,21 @@
+"""The two tools that read structured text. Their docstrings are what the model reads."""
+
+from typing import Any
+
+from peria.images import Picture
+from peria.settings import BackendSettings
+
+
+def formula_ocr(image: Picture, backends: BackendSettings) -> dict[str, Any]:
+    """Read a formula as LaTeX. Crop to the formula first."""
+    from peria.tools.backends.formula_reader import read_formula
+
+    return {"task": "formula", "text": read_formula(image, backends.formula_reader)}
+
+
+def table_ocr(image: Picture, backends: BackendSettings) -> dict[str, Any]:
+    """Read a table as Markdown. Crop to the table first."""
+    from peria.tools.backends.ocr_engines import load_engine
+    from peria.tools.reading.tables import markdown, read_table
+
+    return {"task": "table", "text": markdown(read_table(image, load_engine(backends.ocr, backends.ocr_languages)))}

@@ -1,0 +1,136 @@
+"""Finding lines of text at a scale that suits them, tile by tile."""
+
+import math
+
+import cv2
+import numpy as np
+
+from peria.images import Picture
+from peria.tools.backends.ocr_engines import Engine
+
+TILE, TILE_OVERLAP = 1600, 128
+FIRST_PASS_SIDE = 3000
+SMALLEST_SIDE = 480
+MARGIN = 16
+SLANT_PIXELS = 5_000_000
+
+
+def detect_lines(picture: Picture, engine: Engine) -> tuple[list[np.ndarray], float]:
+    """Corners of each line in the picture's pixels, and the scale at which they were found."""
+    quads, scale = _detect_at_fitting_scale(picture, engine)
+    for low, high in ((20, 70), (-70, -20)):
+        quads = _with_slanted(picture, engine, scale, quads, low, high)
+    return quads, scale
+
+
+def _detect_at_fitting_scale(picture: Picture, engine: Engine) -> tuple[list[np.ndarray], float]:
+    area = picture.size[0] * picture.size[1]
+    scale = min(max(1.0, SMALLEST_SIDE / max(picture.size)), FIRST_PASS_SIDE / max(picture.size))
+    quads = _detect_at(picture, engine, scale)
+    if not quads:
+        return quads, scale
+    heights = [min(sides(quad)) for quad in quads]
+    fitting = engine.line_height / float(np.percentile(heights, 30))
+    affordable = math.sqrt(max(12e6, min(area, 40e6)) / area)
+    better = min(fitting, affordable, max(2.0, scale))
+    if better < scale / 4:  # Very large letters fall apart into strokes and words.
+        better *= 2
+    elif better < 1.4 * scale:
+        return quads, scale
+    again = _detect_at(picture, engine, better)
+    return (again, better) if again else (quads, scale)
+
+
+def sides(quad: np.ndarray) -> tuple[float, float]:
+    return float(np.linalg.norm(quad[1] - quad[0])), float(np.linalg.norm(quad[3] - quad[0]))
+
+
+def _slant(quad: np.ndarray) -> float:
+    """Degrees from level of the long side, from -90 to 90."""
+    width, height = sides(quad)
+    dx, dy = quad[1 if width >= height else 3] - quad[0]
+    return (math.degrees(math.atan2(dy, dx)) + 90) % 180 - 90
+
+
+def _with_slanted(
+    picture: Picture, engine: Engine, scale: float, quads: list[np.ndarray], low: float, high: float
+) -> list[np.ndarray]:
+    """Detectors break and miss slanted names. Where several share a slant, look again with that part turned level."""
+    slanted = [quad for quad in quads if low < _slant(quad) < high and max(sides(quad)) > 2 * min(sides(quad))]
+    if len(slanted) < 3:
+        return quads
+    angle = float(np.median([_slant(quad) for quad in slanted]))
+    reach = round(5 * scale * float(np.median([min(sides(quad)) for quad in slanted])))
+    rgb = np.asarray(picture.scaled(scale))
+    zones = np.zeros(rgb.shape[:2], np.uint8)
+    cv2.polylines(zones, [np.int32(quad * scale) for quad in slanted], True, 1, 2 * reach)
+    contours, _ = cv2.findContours(zones, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    budget = SLANT_PIXELS
+    for contour in sorted(contours, key=cv2.contourArea, reverse=True):
+        turn = cv2.getRotationMatrix2D((0, 0), angle, 1)
+        left, top, width, height = cv2.boundingRect(cv2.transform(contour.astype(np.float32), turn))
+        if width * height > budget:
+            continue
+        budget -= width * height
+        turn[:, 2] = -left, -top
+        turned = cv2.warpAffine(rgb, turn, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        level = [quad for quad in _detect_tiled(turned, engine) if abs(_slant(quad)) < 8]
+        back = cv2.invertAffineTransform(turn)
+        found = [cv2.transform(quad[None], back)[0] / scale for quad in level]
+        found = [quad for quad in found if max(sides(quad)) > 1.8 * min(sides(quad))]
+        kept = [quad for quad in quads if not any(_covers(new, quad) for new in found)]
+        quads = _merge(kept, found)
+    return quads
+
+
+def _covers(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(cv2.intersectConvexConvex(a, b)[0] > 0.6 * cv2.contourArea(b))
+
+
+def _detect_at(picture: Picture, engine: Engine, scale: float) -> list[np.ndarray]:
+    return [quad / scale for quad in _detect_tiled(np.asarray(picture.scaled(scale)), engine)]
+
+
+def _detect_tiled(rgb: np.ndarray, engine: Engine) -> list[np.ndarray]:
+    # Detectors miss text that touches the edge, as it does in a tight crop.
+    border = np.median(np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]]), axis=0).tolist()
+    rgb = cv2.copyMakeBorder(rgb, MARGIN, MARGIN, MARGIN, MARGIN, cv2.BORDER_CONSTANT, value=border)
+    found: list[np.ndarray] = []
+    for top, bottom in _spans(rgb.shape[0]):
+        for left, right in _spans(rgb.shape[1]):
+            tile = rgb[top:bottom, left:right]
+            if np.ptp(tile[::2, ::2].reshape(-1, 3), axis=0).max() > 12:
+                found = _merge(found, [quad + np.float32([left, top]) for quad in engine.detect(tile)])
+    return [quad - MARGIN for quad in found]
+
+
+def _spans(length: int) -> list[tuple[int, int]]:
+    count = max(1, math.ceil((length - TILE_OVERLAP) / (TILE - TILE_OVERLAP)))
+    step = (length - TILE_OVERLAP) / count
+    return [(round(i * step), round((i + 1) * step) + TILE_OVERLAP) for i in range(count)]
+
+
+def _merge(earlier: list[np.ndarray], tile: list[np.ndarray]) -> list[np.ndarray]:
+    """Add a tile's lines. One that was seen before, whole or in part, becomes a single line."""
+    added = []
+    for quad in tile:
+        if earlier:
+            corners = np.stack(earlier)
+            near = ((corners.min(1) < quad.max(0)) & (corners.max(1) > quad.min(0))).all(1)
+            for index in np.flatnonzero(near)[::-1]:
+                if (whole := _as_one(earlier[index], quad)) is not None:
+                    quad = whole
+                    del earlier[index]
+        added.append(quad)
+    return earlier + added
+
+
+def _as_one(a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
+    small, large = sorted((a, b), key=cv2.contourArea)
+    shared, _ = cv2.intersectConvexConvex(a, b)
+    union = cv2.boxPoints(cv2.minAreaRect(np.concatenate([a, b])))
+    height = max(min(sides(a)), min(sides(b)))
+    in_line = min(sides(union)) < 1.35 * height and shared > 0.4 * min(sides(small)) ** 2
+    if in_line and max(sides(union)) > max(sides(large)) + 0.2 * height:
+        return np.asarray(union, np.float32)
+    return large if shared > 0.6 * cv2.contourArea(small) else None

@@ -1,0 +1,171 @@
+"""Reading each detected line, whatever its angle, and splitting it where its lettering changes."""
+
+import itertools
+import re
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from peria.images import Picture
+from peria.tools.backends.ocr_engines import Engine, Reading
+from peria.tools.reading.detection import detect_lines, sides
+
+STRIP_HEIGHT = 48
+SURE = 0.9
+OTHER_COLOUR = 90.0
+"""Distance in RGB from which two inks, or two papers, count as different."""
+_WORD_START = re.compile(r"(?<=\s)\S|(?<=[a-z])[A-Z\d]|(?<=\d)[^\d\s.,:]")
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    quad: list[list[float]]
+    """Corners of the ink in pixels, clockwise from the top left of the text as it is read."""
+    ink: list[float]
+    paper: list[float]
+
+    @property
+    def box(self) -> tuple[float, float, float, float]:
+        xs, ys = zip(*self.quad, strict=True)
+        return min(xs), min(ys), max(xs), max(ys)
+
+
+def read_lines(picture: Picture, engine: Engine) -> list[Line]:
+    quads, scale = detect_lines(picture, engine)
+    if not quads:
+        return []
+    scale = min(1.0, 1.5 * scale)
+    rgb = np.asarray(picture.scaled(scale))
+    lines = []
+    for detected in quads:
+        quad, strip, reading = _read_any_way_up(rgb, detected * scale, engine)
+        if reading.score >= engine.min_score:
+            lines += _split(reading, strip, quad / scale)
+    return lines
+
+
+def _read_any_way_up(rgb: np.ndarray, quad: np.ndarray, engine: Engine) -> tuple[np.ndarray, np.ndarray, Reading]:
+    def read(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, Reading]:
+        strip = _strip(rgb, corners)
+        return corners, strip, engine.recognise([strip])[0]
+
+    centre = quad.mean(0)
+    clockwise = quad[np.argsort(np.arctan2(*(quad - centre).T[::-1]))]
+    ways = [np.roll(clockwise, -turn, axis=0) for turn in range(4)]
+    ways.sort(key=lambda way: -(way[1] - way[0])[0] / max(sides(way)[0], 1e-6))
+    lengthwise = [way for way in ways if sides(way)[0] >= sides(way)[1] / 1.4]
+    best = read(lengthwise[0])
+    width, height = sides(best[0])
+    is_vertical = (best[0][1] - best[0][0])[0] < 0.3 * width
+    if is_vertical or (best[2].score < SURE and width > 2 * height):
+        other = read(np.roll(best[0], 2, axis=0))
+        if other[2].score > best[2].score + (0 if is_vertical else 0.15):
+            best = other
+    if is_vertical and (best[2].score < SURE or len(best[2].text) < 2) and width < 2.5 * height:
+        best = max(best, read(ways[0]), key=lambda found: found[2].score)  # a narrow upright character
+    return best
+
+
+def _strip(rgb: np.ndarray, quad: np.ndarray) -> np.ndarray:
+    width, height = (max(2, round(side)) for side in sides(quad))
+    target = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
+    transform = cv2.getPerspectiveTransform(quad.astype(np.float32), target)
+    strip = cv2.warpPerspective(rgb, transform, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    size = (min(max(8, round(width * STRIP_HEIGHT / height)), 4000), STRIP_HEIGHT)
+    return np.asarray(cv2.resize(strip, size, interpolation=cv2.INTER_AREA if height > STRIP_HEIGHT else cv2.INTER_CUBIC))
+
+
+def _split(reading: Reading, strip: np.ndarray, quad: np.ndarray) -> list[Line]:
+    """A detector takes a name and the badge or icon beside it for one line. Their colours tell them apart."""
+    text = reading.text.strip()
+    offsets = [i for i, character in enumerate(text) if not character.isspace()]
+    if not offsets:
+        return []
+    if len(offsets) != len(reading.positions):
+        return [_line(text, strip, quad, 0, strip.shape[1])]
+    xs = np.array(reading.positions) * strip.shape[1]
+    pitch = float(np.median(np.diff(xs))) if len(xs) > 1 else STRIP_HEIGHT * 0.6
+    cuts = [0, *_boundaries(text, offsets, xs, pitch, strip), len(offsets)]
+    lines = []
+    for first, end in itertools.pairwise(cuts):
+        left = xs[first] - pitch * (0.9 if first else 1.4)
+        right = xs[end - 1] + pitch * (0.9 if end < len(xs) else 1.4)
+        lines.append(_line(text[offsets[first] : offsets[end - 1] + 1], strip, quad, left, right))
+    return lines
+
+
+def _boundaries(text: str, offsets: list[int], xs: np.ndarray, pitch: float, strip: np.ndarray) -> list[int]:
+    """Indices of the characters that start a new label."""
+    starts = {match.start() for match in _WORD_START.finditer(text)}
+    gaps = np.diff(xs, prepend=xs[0])
+    breaks = [
+        i
+        for i, offset in enumerate(offsets)
+        if i and (offset in starts or (gaps[i] > 1.6 * pitch and not text[offset].islower()))
+    ]
+    cuts = []
+    before = None
+    for first, end in itertools.pairwise([0, *breaks, len(offsets)]):
+        word = text[offsets[first] : offsets[end - 1] + 1]
+        if not any(character.isalnum() for character in word) and not _is_icon(word):
+            continue  # Punctuation has too little ink to show a colour.
+        reach = pitch * (0.5 if len(word) > 1 else 0.7)
+        colours = np.array(_colours(_columns(strip, xs[first] - reach, xs[end - 1] + reach)))
+        if before is not None:
+            # Bold letters can be taken for the paper, so the two colours are compared either way round.
+            change = min(np.linalg.norm(pair - before, axis=1).max() for pair in (colours, colours[::-1]))
+            ends_in_icon = end == len(offsets) and _is_icon(word) and text[offsets[first - 1]].isalpha()
+            if change > OTHER_COLOUR or ends_in_icon or gaps[first] > max(3.2 * pitch, 1.3 * STRIP_HEIGHT):
+                cuts.append(first)
+        before = colours
+    return cuts
+
+
+def _is_icon(word: str) -> bool:
+    """What a round pictogram is read as."""
+    return all(character in "0oO" or "\u2460" <= character <= "\u27bf" for character in word)
+
+
+def _columns(strip: np.ndarray, left: float, right: float) -> np.ndarray:
+    start = min(max(0, round(left)), strip.shape[1] - 2)
+    return strip[:, start : max(round(right), start + 2)]
+
+
+def _colours(patch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ink and paper: the darkest and lightest colours through the letters. Paper is the one also around them."""
+    band = patch[STRIP_HEIGHT // 3 : -STRIP_HEIGHT // 3].reshape(-1, 3).astype(np.float32)
+    band = band[np.argsort(band.sum(1))]
+    share = max(1, len(band) // 6)
+    dark, light = np.median(band[:share], axis=0), np.median(band[-share:], axis=0)
+    pixels = patch[STRIP_HEIGHT // 8 : -STRIP_HEIGHT // 8].reshape(-1, 3).astype(np.float32)
+    is_light = np.linalg.norm(pixels - light, axis=1) < np.linalg.norm(pixels - dark, axis=1)
+    return (dark, light) if is_light.mean() > 0.5 else (light, dark)
+
+
+def _line(text: str, strip: np.ndarray, quad: np.ndarray, left: float, right: float) -> Line:
+    width = strip.shape[1]
+    left, right = max(0.0, left), min(float(width), right)
+    patch = _columns(strip, left, right).astype(np.float32)
+    ink, paper = _colours(patch)
+    inked = np.linalg.norm(patch - ink, axis=2) < 0.5 * np.linalg.norm(ink - paper)
+    top, bottom = _run_through_middle(inked.any(1))
+    columns = np.flatnonzero(inked[top:bottom].any(0))
+    if len(columns) and bottom - top > STRIP_HEIGHT / 4:
+        left, right = left + columns[0], left + columns[-1] + 1
+    else:
+        top, bottom = 0, STRIP_HEIGHT
+    along, down = (quad[1] - quad[0]) / width, (quad[3] - quad[0]) / STRIP_HEIGHT
+    corners = [quad[0] + x * along + y * down for x, y in ((left, top), (right, top), (right, bottom), (left, bottom))]
+    return Line(text, np.round(np.array(corners, float), 1).tolist(), ink.round().tolist(), paper.round().tolist())
+
+
+def _run_through_middle(rows: np.ndarray) -> tuple[int, int]:
+    """The inked rows of this line, without those of the lines above and below."""
+    top = bottom = len(rows) // 2
+    while top > 0 and rows[top - 1]:
+        top -= 1
+    while bottom < len(rows) and rows[bottom]:
+        bottom += 1
+    return top, bottom

@@ -1,0 +1,101 @@
+"""A table's cells, from its rules where it has them and from the gaps between its text where it has none."""
+
+import bisect
+import itertools
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from peria.images import Picture
+from peria.tools.backends.ocr_engines import Engine
+from peria.tools.reading.labels import reading_order
+from peria.tools.reading.lines import read_lines
+
+SIDE = 2400
+
+
+def read_table(picture: Picture, engine: Engine) -> list[list[str]]:
+    image = picture.render(SIDE)
+    rgb = np.array(image)
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    if np.median(grey) < 128:
+        rgb, grey = 255 - rgb, 255 - grey
+    # Thin dark strokes: text and rules, but not shaded rows.
+    strokes = (cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((15, 15), np.uint8)) > 25).astype(np.uint8)
+    letter = _letter_height(strokes)
+    across, down = (
+        cv2.morphologyEx(strokes, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
+        for shape in ((1, 5 * letter), (3 * letter, 1))
+    )
+    ink = strokes & ~cv2.dilate(across | down, np.ones((3, 3), np.uint8))
+    column_rules, row_rules = _rules(down.sum(0)), _rules(across.sum(1))
+    boxes = _text_boxes(ink, down, letter)
+    # Light text on a dark header has no dark strokes of its own shape, so the detector's lines fill in.
+    boxes += [line.box for line in read_lines(Picture.open(image), engine) if not _touches(line.box, boxes)]
+    if not boxes:
+        return []
+    clean = cv2.inpaint(rgb, cv2.dilate(across | down, np.ones((3, 3), np.uint8)), 2, cv2.INPAINT_TELEA)
+    texts = [reading.text.strip() for reading in engine.recognise([_strip(clean, box, letter) for box in boxes])]
+    cells = [(box, text) for box, text in zip(boxes, texts, strict=True) if text]
+    return _arrange(cells, column_rules, row_rules) if cells else []
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
+    return "\n".join([lines[0], "|" + " --- |" * len(rows[0]), *lines[1:]]) if rows else ""
+
+
+def _letter_height(strokes: np.ndarray) -> int:
+    stats = cv2.connectedComponentsWithStats(strokes)[2][1:]
+    heights = [height for _, _, width, height, _ in stats if height >= 5 and width < 4 * height]
+    return max(6, int(np.percentile(heights, 75))) if heights else 12
+
+
+def _rules(lengths: np.ndarray) -> list[float]:
+    positions = np.flatnonzero(lengths > 0.5 * lengths.max())
+    return [float(run.mean()) for run in np.split(positions, np.flatnonzero(np.diff(positions) > 4) + 1) if len(run)]
+
+
+def _text_boxes(ink: np.ndarray, down: np.ndarray, letter: int) -> list[Sequence[float]]:
+    """Runs of words. Text detectors skip lone digits and run across narrow columns; the ink itself does neither."""
+    runs = cv2.morphologyEx(ink, cv2.MORPH_CLOSE, np.ones((max(1, letter // 4), round(1.1 * letter) | 1), np.uint8))
+    runs &= ~cv2.dilate(down, np.ones((1, 3), np.uint8))
+    stats = cv2.connectedComponentsWithStats(runs)[2][1:]
+    return [(x, y, x + width, y + height) for x, y, width, height, _ in stats if 0.5 * letter <= height < 4 * letter]
+
+
+def _touches(box: Sequence[float], others: Sequence[Sequence[float]]) -> bool:
+    return any(box[0] < other[2] and other[0] < box[2] and box[1] < other[3] and other[1] < box[3] for other in others)
+
+
+def _strip(rgb: np.ndarray, box: Sequence[float], letter: int) -> np.ndarray:
+    left, top, right, bottom = map(round, box)
+    pad = max(2, letter // 4)
+    return rgb[max(0, top - pad) : bottom + pad, max(0, left - 2 * pad) : right + 2 * pad]
+
+
+def _arrange(
+    cells: list[tuple[Sequence[float], str]], column_rules: list[float], row_rules: list[float]
+) -> list[list[str]]:
+    boxes = [box for box, _ in cells]
+    lines = reading_order(boxes)
+    xs, ys = ([(box[axis] + box[axis + 2]) / 2 for box in boxes] for axis in (0, 1))
+    column_edges = [x for x in column_rules if min(xs) < x < max(xs)]
+    row_edges = [y for y in row_rules if min(ys) < y < max(ys)]
+    if not (column_edges and len(row_edges) + 1 >= len(lines) / 2):
+        row_edges = [(ys[above[0]] + ys[below[0]]) / 2 for above, below in itertools.pairwise(lines)]
+    if len(column_edges) + 1 < np.median([len(line) for line in lines]) or not column_edges:
+        column_edges = _gutters(boxes, lines)
+    grid = [[""] * (len(column_edges) + 1) for _ in range(len(row_edges) + 1)]
+    for index in itertools.chain(*lines):
+        row, column = bisect.bisect(row_edges, ys[index]), bisect.bisect(column_edges, xs[index])
+        grid[row][column] = f"{grid[row][column]} {cells[index][1]}".strip()
+    return [row for row in grid if any(row)]
+
+
+def _gutters(boxes: list[Sequence[float]], lines: list[list[int]]) -> list[float]:
+    """The middles of the gaps that run down the table. A title or a note, alone on its line, does not close one."""
+    spans = sorted((boxes[i][0], boxes[i][2]) for line in lines if len(line) > 1 for i in line)
+    reached = itertools.accumulate((right for _, right in spans), max)
+    return [(end + left) / 2 for end, (left, _) in zip(reached, spans[1:], strict=False) if left > end]

@@ -1,0 +1,112 @@
+"""The three tools that read plain text. Their docstrings are what the model reads."""
+
+import unicodedata
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+from rapidfuzz import fuzz
+
+from peria.images import Picture
+from peria.images.grid import box_to_grid
+from peria.settings import BackendSettings
+from peria.tools.cache import cached
+
+if TYPE_CHECKING:
+    from peria.tools.reading import Line
+
+READER_VERSION = 1
+MAX_MATCHES = 3
+LEAST_SIMILARITY, TIE = 70, 4
+
+
+def text_ocr(image: Picture, backends: BackendSettings) -> dict[str, Any]:
+    """Read all the text, in reading order."""
+    from peria.tools.reading import reading_order
+
+    lines = lines_of(image, backends)
+    rows = reading_order([line.box for line in lines])
+    return {"task": "ocr", "text": "\n".join(" ".join(lines[i].text for i in row) for row in rows)}
+
+
+def map_text_ocr(image: Picture, backends: BackendSettings) -> dict[str, Any]:
+    """Read the names on a map, without stray characters, bare numbers or repeats."""
+    return {"task": "ocr", "text": "\n".join(map_names([_text(label) for label in _labels(image, backends)]))}
+
+
+def text_spotting(
+    image: Picture, backends: BackendSettings, query: Annotated[str, Field(max_length=500)] | None = None
+) -> dict[str, Any]:
+    """Find text and its boxes. With a query, only the closest matches."""
+    labels = _labels(image, backends)
+    if query and query.strip():
+        labels = _closest(labels, query)
+    entries = [{"text": _text(label), "bbox": box_to_grid(_box(label), image.size)} for label in labels]
+    return {"task": "spotting", "text": entries}
+
+
+def map_names(texts: list[str]) -> list[str]:
+    names: dict[str, str] = {}
+    for text in map(str.strip, texts):
+        if len(text) > 1 and any(character.isalpha() for character in text):
+            names.setdefault(text.casefold(), text)
+    return list(names.values())
+
+
+def lines_of(image: Picture, backends: BackendSettings) -> "list[Line]":
+    """The image's lines of text. All the text tools share one reading."""
+    from peria.tools.backends.ocr_engines import load_engine
+    from peria.tools.reading import Line, read_lines
+
+    def read() -> list[dict[str, Any]]:
+        return [asdict(line) for line in read_lines(image, load_engine(backends.ocr, backends.ocr_languages))]
+
+    identity = ("lines", READER_VERSION, image.key, backends.ocr, backends.ocr_languages)
+    return [Line(**line) for line in cached(identity, read)]
+
+
+def _labels(image: Picture, backends: BackendSettings) -> "list[list[Line]]":
+    from peria.tools.reading import join_labels, reading_order
+
+    labels = join_labels(lines_of(image, backends))
+    return [labels[i] for row in reading_order([label[0].box for label in labels]) for i in row]
+
+
+def _closest(labels: "list[list[Line]]", query: str) -> "list[list[Line]]":
+    """The best matches. A part of a label competes too, in case two names were joined."""
+    wanted = _folded(query)
+    scored = []
+    for label in labels:
+        parts = [label[start:end] for start in range(len(label)) for end in range(len(label), start, -1)]
+        scores = [_similarity(wanted, _folded(_text(part))) - (0 if part == label else TIE + 1) for part in parts]
+        scored.append((max(scores), parts[scores.index(max(scores))]))
+    scored.sort(key=lambda pair: -pair[0])
+    least = max(LEAST_SIMILARITY, scored[0][0] - TIE) if scored else 0
+    matches = [label for score, label in scored if score >= least]
+    return matches if scored and scored[0][0] == 100 else matches[:MAX_MATCHES]
+
+
+def _similarity(wanted: str, text: str) -> float:
+    whole = float(fuzz.ratio(wanted.replace(" ", ""), text.replace(" ", "")))
+    # "Keele" inside "Keele Loop", or the other way round, ranks below a near spelling of the whole.
+    short, long = sorted((wanted, text), key=len)
+    is_inside = f" {short} " in f" {long} " or (not short.isascii() and short in long)
+    return max(whole, 70 + 15 * len(short) / len(long)) if is_inside and (short == wanted or len(short) > 3) else whole
+
+
+def _folded(text: str) -> str:
+    letters = (each for each in unicodedata.normalize("NFKD", text).casefold() if not unicodedata.combining(each))
+    return " ".join("".join(each if each.isalnum() else " " for each in letters).split()) or text
+
+
+def _text(label: "list[Line]") -> str:
+    text = label[0].text
+    for line in label[1:]:
+        is_unspaced = unicodedata.east_asian_width(text[-1]) == unicodedata.east_asian_width(line.text[0]) == "W"
+        text += line.text if is_unspaced or text.endswith("-") else " " + line.text
+    return text
+
+
+def _box(label: "list[Line]") -> list[float]:
+    lefts, tops, rights, bottoms = zip(*(line.box for line in label), strict=True)
+    return [min(lefts), min(tops), max(rights), max(bottoms)]
