@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -107,6 +108,8 @@ class Observation(Record):
     view: View | None = None
     outlines: list[list[int]] | None = None
     """Masks as polygons (x, y, x, y, ...) on the grid. For viewers; the model does not see them."""
+    grid: bool = True
+    """Boxes in `data` are on the grid. In imported runs they may be pixels, and are not drawn."""
     picture: Any = Field(default=None, exclude=True, repr=False)
 
     @property
@@ -192,3 +195,10 @@ class Trajectory(Record):
     def all_views(self) -> list[View]:
         made = [turn.observation.view for turn in self.turns if turn.observation and turn.observation.view]
         return self.views + made
+
+    def _repr_html_(self) -> str:
+        # Jupyter looks for this method. The viewer is found by name, so that records depend on nothing.
+        return str(importlib.import_module("peria.viz").trace_html(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(f"<Trajectory {self.id}: {len(self.turns)} turns, {self.ending}, answer {self.answer!r}>")

@@ -82,7 +82,7 @@ _SMALL = {
 }
 PROFILES: dict[str, dict[str, Any]] = {
     "smoke": {**_SMALL, "tool_turns": 3, "batch_size": 4},
-    "laptop": {**_SMALL, "batch_size": 64},
+    "laptop": _SMALL,
     "gpu": {"model": "Qwen/Qwen3-VL-2B-Thinking", "batch_size": 8},
     "served": {},
 }

@@ -74,7 +74,9 @@ def evaluate(
             total = manifest["planned"]
             with (
                 closing(_rollouts(attempts, policy, settings)) as trajectories,
-                tqdm(total=total, initial=total - len(attempts), unit="task", smoothing=0, disable=None, delay=1) as bar,
+                tqdm(
+                    total=total, initial=total - len(attempts), unit="task", smoothing=0, disable=None, delay=1
+                ) as bar,
             ):
                 for trajectory in trajectories:
                     writer.add(_scored(trajectory, chosen[trajectory.task_id], judge))

@@ -57,7 +57,9 @@ def run_episodes(
                     trajectory.ending, trajectory.error = "error", str(error)
                     yield trajectory
                     continue
-                trajectory.views = [each.view(i, settings.image_side) for i, each in enumerate(episode.sandbox.pictures)]
+                trajectory.views = [
+                    each.view(i, settings.image_side) for i, each in enumerate(episode.sandbox.pictures)
+                ]
                 running[id(trajectory)] = episode
                 policy.submit(trajectory)
             for trajectory, reply in policy.collect() if running else ():

@@ -182,6 +182,11 @@ class Encoder:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
 
+def shared_length(a: list[int], b: list[int]) -> int:
+    """The length of the common prefix."""
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
 def pixels(view: View) -> Image.Image:
     image = view.image
     if image is None:

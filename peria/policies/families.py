@@ -20,6 +20,7 @@ class Family(ABC):
     image_marks: tuple[str, str]
     """Stand before and after an image's placeholders."""
     placeholder: str
+    server_adds_marks = False
 
     def __init__(self, config: Any, image_side: int) -> None:
         self.config, self.image_side = config, image_side
@@ -57,6 +58,7 @@ class Idefics3(Family):
     start, end = "<|im_start|>", "<end_of_utterance>"
     image_marks = "<fake_token_around_image><global-img>", "<fake_token_around_image>"
     placeholder = "<image>"
+    server_adds_marks = True
 
     def __init__(self, config: Any, image_side: int) -> None:
         super().__init__(config, image_side)

@@ -25,7 +25,9 @@ Attend = Callable[[int, torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 """layer, and query, key and value as [1, heads, tokens, size], to [1, heads, tokens, size]."""
 
 
-def _attention(module: Any, query: Any, key: Any, value: Any, mask: Any, attend: Attend | None = None, **rest: Any) -> Any:
+def _attention(
+    module: Any, query: Any, key: Any, value: Any, mask: Any, attend: Attend | None = None, **rest: Any
+) -> Any:
     if attend is None:
         return sdpa_attention_forward(module, query, key, value, mask, **rest)
     return attend(module.layer_idx, query, key, value).transpose(1, 2), None

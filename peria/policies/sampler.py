@@ -4,7 +4,6 @@ A branch is a sequence and its KV cache. Requests with equal tokens ride on one 
 Each step runs one forward pass over whatever every branch needs next, be it a prompt or a few drafted tokens.
 """
 
-import os
 import random
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,11 +11,11 @@ from typing import Any
 import torch
 
 from peria.policies.drafting import Drafter
-from peria.policies.encoder import Encoding, ImageSpan
+from peria.policies.encoder import Encoding, ImageSpan, shared_length
 from peria.policies.network import Network, attention, causal_mask
 
 STEP_TOKENS = 1024
-IDLE_BYTES = 768 * 2**20
+IDLE_BYTES = 256 * 2**20
 SPARE_ROOM = 96
 WORTH_WAITING = 24
 """A new branch waits for another to compute a shared prefix at least this long."""
@@ -47,6 +46,10 @@ class Branch:
     cache: torch.Tensor | None = None
     """[layers, 2, 1, heads, room, size]"""
     cached: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.cache is None else self.cache.nbytes
 
 
 class Sampler:
@@ -92,7 +95,9 @@ class Sampler:
         work: list[tuple[Branch, list[int], list[int]]] = []
         budget = STEP_TOKENS
         for branch in self.active:
-            if branch.cache is None and (budget <= 0 or not self._start(branch)):
+            if branch.cache is None and not self._start(branch):
+                continue
+            if budget <= 0 and len(branch.ids) - branch.cached > 1:
                 continue
             tokens = branch.ids[branch.cached : branch.cached + max(1, budget)]
             drafted: list[int] = []
@@ -102,14 +107,14 @@ class Sampler:
                 drafted = _before(drafted, self.network.encoder.placeholder_id, self.network.encoder.end_id)
             budget -= len(tokens) - 1
             work.append((branch, tokens + drafted, drafted))
-        while len(self.idle) > 1 and sum(each.cache.nbytes for each in self.idle if each.cached) > IDLE_BYTES:  # type: ignore[union-attr]
+        while len(self.idle) > 1 and sum(each.nbytes for each in self.idle) > IDLE_BYTES:
             del self.idle[0]
         return work
 
     def _start(self, branch: Branch) -> bool:
         """Give a new branch the longest prefix already computed. False if a longer one is on its way."""
         others = [other for other in self.idle + self.active if other.cache is not None]
-        shared = [min(len(os.path.commonprefix([branch.keys, other.keys])), len(branch.keys) - 1) for other in others]  # type: ignore[type-var]
+        shared = [min(shared_length(branch.keys, other.keys), len(branch.keys) - 1) for other in others]
         usable = [min(length, other.cached) for length, other in zip(shared, others, strict=True)]
         branch.cached = max(usable, default=0)
         if max(shared, default=0) >= branch.cached + WORTH_WAITING:
@@ -123,7 +128,14 @@ class Sampler:
     def _copy(self, source: Branch | None, count: int, length: int) -> torch.Tensor:
         config = self.network.decoder.config
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        shape = (config.num_hidden_layers, 2, 1, config.num_key_value_heads, length + max(SPARE_ROOM, length // 8), size)
+        shape = (
+            config.num_hidden_layers,
+            2,
+            1,
+            config.num_key_value_heads,
+            length + max(SPARE_ROOM, length // 8),
+            size,
+        )
         cache = torch.empty(shape, dtype=self.network.model.dtype, device=self.network.device)
         if source and source.cache is not None:
             cache[..., :count, :] = source.cache[..., :count, :]

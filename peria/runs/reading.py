@@ -139,7 +139,9 @@ def summarise(trajectory: Trajectory) -> dict[str, Any]:
         "turns": len(trajectory.turns),
         "tokens": sum(counts) if counts else None,
         "tool_calls": trajectory.tool_calls,
-        "failed_calls": sum(bool(turn.call and turn.observation and turn.observation.error) for turn in trajectory.turns),
+        "failed_calls": sum(
+            bool(turn.call and turn.observation and turn.observation.error) for turn in trajectory.turns
+        ),
         "picture": trajectory.views[0].key if trajectory.views else trajectory.task_id,
     }
 

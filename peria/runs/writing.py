@@ -36,7 +36,9 @@ class RunWriter:
             self._lock = FileLock(self.folder / LOCK, timeout=0)
             self._lock.acquire()
         except Timeout:
-            raise RunError(f"Another process is writing to {self.folder}; wait for it, or choose a new folder.") from None
+            raise RunError(
+                f"Another process is writing to {self.folder}; wait for it, or choose a new folder."
+            ) from None
         except OSError as error:
             raise self._unwritable(error) from None
         try:
@@ -67,7 +69,9 @@ class RunWriter:
             if (found := differences(stored, self.manifest)) and len(Run(self.folder)):
                 more = f" and {len(found) - _SHOWN_DIFFERENCES} more" if len(found) > _SHOWN_DIFFERENCES else ""
                 listed = "; ".join(found[:_SHOWN_DIFFERENCES])
-                raise RunError(f"{self.folder} was started differently: {listed}{more}. Undo that, or use a new folder.")
+                raise RunError(
+                    f"{self.folder} was started differently: {listed}{more}. Undo that, or use a new folder."
+                )
             if not found:
                 self.manifest = stored | {"planned": max(stored.get("planned", 0), self.manifest.get("planned", 0))}
         write_atomically(self.folder / MANIFEST, json.dumps(self.manifest, indent=1))
@@ -89,7 +93,9 @@ class RunWriter:
             raise
 
     def _unwritable(self, error: OSError) -> RunError:
-        return RunError(f"{self.folder} cannot be written ({error.strerror}). What it holds is safe; mend that and resume.")
+        return RunError(
+            f"{self.folder} cannot be written ({error.strerror}). What it holds is safe; mend that and resume."
+        )
 
 
 def make_manifest(settings: Settings | None, policy: str, **more: Any) -> dict[str, Any]:
@@ -122,7 +128,9 @@ def differences(stored: dict[str, Any], new: dict[str, Any]) -> list[str]:
         if name not in old_tasks or name not in new_tasks:
             found.append(f"task {name} is {'new' if name in new_tasks else 'gone'}")
         elif old_tasks[name] != new_tasks[name]:
-            parts = zip(("question", "images", "answer"), old_tasks[name].split(), new_tasks[name].split(), strict=False)
+            parts = zip(
+                ("question", "images", "answer"), old_tasks[name].split(), new_tasks[name].split(), strict=False
+            )
             found.append(f"task {name} changed its {' and '.join(part for part, old, now in parts if old != now)}")
     return found
 

@@ -102,7 +102,9 @@ def _files(name: str, location: Path) -> list[Path]:
         return [packaged]
     split = BENCHMARKS[name].split
     for suffix in ("parquet", "jsonl", "json"):
-        files = sorted(each for each in location.rglob(f"*.{suffix}") if not each.name.startswith((".", "dataset_info")))
+        files = sorted(
+            each for each in location.rglob(f"*.{suffix}") if not each.name.startswith((".", "dataset_info"))
+        )
         in_split = [each for each in files if split in str(each.relative_to(location))]
         is_only_split = len(files) == 1 and not name.startswith("visworld") and "train" not in files[0].name
         if in_split or is_only_split:

@@ -20,7 +20,9 @@ def named_option(answer: str, problem: Problem) -> str | None:
         return None
 
     def by_text(words: str) -> list[str]:
-        return [label for label, choice in zip(labels, problem.choices or (), strict=False) if same_answer(choice, words)]
+        return [
+            label for label, choice in zip(labels, problem.choices or (), strict=False) if same_answer(choice, words)
+        ]
 
     if text in by_label:
         return by_label[text]

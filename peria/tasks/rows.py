@@ -113,7 +113,9 @@ def _choices(row: Row) -> tuple[list[str], list[str]]:
     if cell is None:
         return [], []
     labels = list(cell) if isinstance(cell, dict) else as_list(row.cells.get("choice_labels", []), "|\n;")
-    choices = [_text(row, "choices", each) for each in (cell.values() if isinstance(cell, dict) else as_list(cell, "|\n;"))]
+    choices = [
+        _text(row, "choices", each) for each in (cell.values() if isinstance(cell, dict) else as_list(cell, "|\n;"))
+    ]
     if len(choices) < 2:
         raise row.fault("choices", "fewer than two; separate them with |, or write a JSON list.")
     if len(labels) != len(choices) and (labels or len(choices) > 26):

@@ -72,7 +72,9 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         try:
             value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            raise TaskError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
+            raise TaskError(
+                f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
+            ) from None
         except (ValueError, RecursionError) as error:
             raise TaskError(f"{path}, row {line}: {one_line(error)}; mend that row.") from None
         values.append((line, value))
@@ -85,7 +87,9 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         values = list(enumerate(whole, 1)) if isinstance(whole, list) else values
     for number, value in values:
         if not isinstance(value, dict):
-            raise TaskError(f"{path}, row {number}: not an object; write each task as {{\"image\": ..., \"question\": ...}}.")
+            raise TaskError(
+                f'{path}, row {number}: not an object; write each task as {{"image": ..., "question": ...}}.'
+            )
         if any(cell not in (None, "") for cell in value.values()):
             yield Row(path, number, value)
 
@@ -102,7 +106,9 @@ def _delimited_rows(path: Path, text: str) -> Iterator[Row]:
     csv.field_size_limit(2**30)
     lines = text.split("\n")
     skipped, delimiter = _find_header(path, lines)
-    reader = csv.reader(io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     number = skipped + 1
     try:
         header = [name.strip() for name in next(reader)]

@@ -33,7 +33,9 @@ def _phrase(value: object) -> object:
 Box = Annotated[grid.Box, BeforeValidator(grid.parse_box), _written("100,200,400,600", "x1,y1,x2,y2")]
 Segment = Annotated[grid.Box, BeforeValidator(grid.parse_segment), _written("100,200,400,600", "x1,y1,x2,y2")]
 Point = Annotated[tuple[float, float], BeforeValidator(grid.parse_point), _written("(100,200)", "(x,y)")]
-Points = Annotated[list[float], BeforeValidator(grid.parse_path), _written("100,200,400,200,400,600", "x1,y1,x2,y2,...")]
+Points = Annotated[
+    list[float], BeforeValidator(grid.parse_path), _written("100,200,400,200,400,600", "x1,y1,x2,y2,...")
+]
 Phrase = Annotated[str, Field(max_length=500), BeforeValidator(_phrase)]
 ImageIndex = Annotated[int, BeforeValidator(_not_a_flag)]
 
@@ -92,7 +94,10 @@ def define(function: Callable[..., Any], cache: bool = False) -> Tool:
             raise PeriaError(f"The tool {name} cannot take {parameter.name}; it gets the image, then named arguments.")
         if parameter.name not in hints:
             raise PeriaError(f"The argument {parameter.name} of {name} has no type; annotate it, as in `: int`.")
-        fields[parameter.name] = (hints[parameter.name], ... if parameter.default is parameter.empty else parameter.default)
+        fields[parameter.name] = (
+            hints[parameter.name],
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
     try:
         arguments = create_model(name, __config__=config, **fields)

@@ -1,0 +1,5 @@
+"""Advantages, the policy-gradient update, and SFT. Only the modules that train import torch."""
+
+from peria.training.advantages import group_advantages
+
+__all__ = ["group_advantages"]

@@ -1,13 +1,12 @@
 """Log-probabilities of many trajectories in one pass, with each distinct prefix computed once, backward too."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from peria.policies.encoder import Encoding
+from peria.policies.encoder import Encoding, shared_length
 from peria.policies.network import Network, attention, causal_mask
 
 LOGITS_AT_ONCE = 40_000_000
@@ -36,7 +35,7 @@ def prefix_tree(keys: Sequence[list[int]]) -> tuple[list[Stretch], list[list[int
             if len(keys[member]) > start:
                 forks.setdefault(keys[member][start], []).append(member)
         for group in forks.values():
-            end = len(os.path.commonprefix([keys[member] for member in group]))  # type: ignore[type-var]
+            end = min(shared_length(keys[group[0]], keys[member]) for member in group)
             for member in group:
                 places[member] += range(total, total + end - start)
             total += end - start
@@ -51,7 +50,7 @@ def packs(encodings: Sequence[Encoding], max_tokens: int) -> Iterator[list[int]]
     pack: list[int] = []
     size = 0
     for index in sorted(range(len(keys)), key=keys.__getitem__):
-        new = len(keys[index]) - (len(os.path.commonprefix([keys[index], keys[pack[-1]]])) if pack else 0)  # type: ignore[type-var]
+        new = len(keys[index]) - (shared_length(keys[index], keys[pack[-1]]) if pack else 0)
         if pack and size + new > max_tokens:
             yield pack
             pack, size, new = [], 0, len(keys[index])

@@ -87,7 +87,9 @@ def _style(rng: random.Random, size: int) -> _Style:
     paper = rng.choice(_PAPERS)
     ink = (245, 245, 245) if sum(paper) < 300 else rng.choice([(0, 0, 0), (35, 35, 35), (20, 30, 70)])
     marker = rng.choice(["ring", "dot", "tick", "badge", "hollow"])
-    return _Style(paper, ink, rng.choice(FONTS), size, round(size * rng.uniform(0.35, 0.95)), marker, rng.random() < 0.6)
+    return _Style(
+        paper, ink, rng.choice(FONTS), size, round(size * rng.uniform(0.35, 0.95)), marker, rng.random() < 0.6
+    )
 
 
 def _walks(rng: random.Random, count: int, length: int, columns: int, rows: int) -> list[list[Node]]:

@@ -74,7 +74,7 @@ WORDING: dict[str, list[str]] = {
     ],
     "ball": [
         "The ball moves along the arrow and bounces off the walls like light. Which hole does it enter first?",
-        "The ball starts in the arrow's direction and reflects perfectly off each wall. Give the hole it reaches first.",
+        "The ball starts in the arrow's direction and reflects perfectly off each wall. Which hole does it reach?",
     ],
     "fold": [
         "The paper is folded as shown, and the dots are punched through every layer. How many holes has it unfolded?",

@@ -74,7 +74,9 @@ def _strip(rgb: np.ndarray, quad: np.ndarray) -> np.ndarray:
     transform = cv2.getPerspectiveTransform(quad.astype(np.float32), target)
     strip = cv2.warpPerspective(rgb, transform, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     size = (min(max(8, round(width * STRIP_HEIGHT / height)), 4000), STRIP_HEIGHT)
-    return np.asarray(cv2.resize(strip, size, interpolation=cv2.INTER_AREA if height > STRIP_HEIGHT else cv2.INTER_CUBIC))
+    return np.asarray(
+        cv2.resize(strip, size, interpolation=cv2.INTER_AREA if height > STRIP_HEIGHT else cv2.INTER_CUBIC)
+    )
 
 
 def _split(reading: Reading, strip: np.ndarray, quad: np.ndarray) -> list[Line]:

@@ -1,0 +1,3 @@
+from peria.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""The reference policy: one episode at a time, and `generate` on the whole history each turn."""
+
+from typing import Any
+
+import torch
+
+from peria.policies.base import Outcome, OutOfTokens, Policy, Reply, turn_seed
+from peria.policies.encoder import Encoder
+from peria.records import Trajectory
+from peria.settings import Settings, policy_name
+
+
+class PlainPolicy(Policy):
+    """What the local policy is tested and timed against."""
+
+    def __init__(self, model: Any, encoder: Encoder, settings: Settings) -> None:
+        self.name, self.model, self.encoder, self.settings = policy_name(settings), model, encoder, settings
+        self._waiting: list[Trajectory] = []
+
+    def submit(self, trajectory: Trajectory) -> None:
+        self._waiting.append(trajectory)
+
+    def collect(self) -> list[Outcome]:
+        trajectory, encoder, temperature = self._waiting.pop(), self.encoder, self.settings.temperature
+        prompt = encoder.prompt(trajectory)
+        try:
+            room = encoder.room(prompt, self.settings)
+        except OutOfTokens as error:
+            return [(trajectory, error)]
+        sampling = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
+        torch.manual_seed(turn_seed(self.settings, trajectory))
+        output = self.model.generate(
+            **{name: value.to(self.model.device) for name, value in encoder.model_inputs(prompt).items()},
+            attention_mask=torch.ones(1, len(prompt.ids), dtype=torch.long, device=self.model.device),
+            max_new_tokens=room,
+            do_sample=bool(temperature),
+            eos_token_id=encoder.end_id,
+            pad_token_id=encoder.end_id,
+            suppress_tokens=[*encoder.banned_ids, *range(encoder.vocabulary, self.model.lm_head.out_features)],
+            **sampling,
+        )
+        ids = output[0, len(prompt.ids) :].tolist()
+        return [(trajectory, Reply(encoder.decode(ids), ids, None, len(ids), cut=ids[-1] != encoder.end_id))]
+
+    def cancel(self) -> None:
+        self._waiting.clear()
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.encoder.text(text))

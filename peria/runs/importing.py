@@ -1,0 +1,124 @@
+"""Reading the PERIA authors' run folders: one folder for each task."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from peria.errors import ImageError, RunError, one_line
+from peria.images import Picture
+from peria.protocol import parse_turn
+from peria.records import Observation, Task, Trajectory, Turn, View
+from peria.runs.reading import Run, own_file
+from peria.runs.writing import RunWriter, make_manifest
+from peria.tasks import score
+from peria.tasks.choices import listed_in
+from peria.tasks.paths import parse_points
+
+IMAGE_SIDE = 1536
+_NEW_IMAGE = re.compile(r"Observation (\d{1,6}):")
+
+
+def import_run(source: str | os.PathLike[str], out: str | os.PathLike[str]) -> Run:
+    """Import every task folder under `source`, and score it by our rules. A damaged one is counted as an error."""
+    root = Path(source).expanduser()
+    folders = sorted(file.parent for file in root.rglob("trajectory.json"))
+    if not folders:
+        raise RunError(f"There is no trajectory.json under {source}; give the folder of a run or of one task.")
+    policy = f"imported from {root.resolve().name}"
+    with RunWriter(out, make_manifest(None, policy, planned=len(folders))) as writer:
+        done = {trajectory.id for trajectory in writer.earlier if trajectory.ending != "error"}
+        for folder in tqdm(folders, unit="task", disable=None, delay=1):
+            name = root.resolve().name if folder == root else folder.relative_to(root).as_posix()
+            trajectory = Trajectory(id=f"{name}#0", task_id=name, policy=policy, question="", prompt="")
+            if trajectory.id in done:
+                continue
+            try:
+                _fill(trajectory, folder)
+            except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, RunError) as error:
+                cause = one_line(error).replace(str(root), ".")
+                trajectory.ending, trajectory.error = "error", f"{name} cannot be imported: {cause}"
+            _score(trajectory)
+            writer.add(trajectory)
+    return Run(out)
+
+
+def _fill(trajectory: Trajectory, folder: Path) -> None:
+    meta = _json(folder, "meta_info.jsonl") or {}
+    trajectory.question = _clean(meta.get("question", ""))
+    if meta.get("answer") is not None:
+        truth = meta["answer"]
+        trajectory.truth = _clean(truth if isinstance(truth, str) else json.dumps(truth, ensure_ascii=False))
+    trajectory.task_id = _clean(meta.get("id", trajectory.task_id))
+    inputs = sorted(file.name for file in folder.glob("input_image*"))
+    trajectory.views = [view for i, name in enumerate(inputs) if (view := _view(folder, name, i))]
+    for message in _json(folder, "trajectory.json"):
+        text = _text(message.get("content"))
+        if message["role"] == "assistant":
+            trajectory.turns.append(parse_turn(text))
+        elif message["role"] == "system":
+            trajectory.system = text
+        elif not trajectory.turns:
+            trajectory.prompt = _NEW_IMAGE.sub("", text).strip()
+        else:
+            _add_observation(trajectory.turns[-1], text, folder)
+    trajectory.question = trajectory.question or trajectory.prompt
+    trajectory.answer = trajectory.turns[-1].answer if trajectory.turns else None
+    trajectory.ending = "out_of_turns" if trajectory.answer is None else "answered"
+
+
+def _add_observation(turn: Turn, text: str, folder: Path) -> None:
+    """The first message after a turn is its result. What follows is general advice, and is dropped."""
+    if turn.observation is not None:
+        return
+    if text.startswith("Tool execution failed:"):
+        turn.observation = Observation.failure(text.removeprefix("Tool execution failed:").strip())
+    elif "Result: " in text:
+        result, data = text.partition("Result: ")[2].strip(), None
+        with suppress(ValueError):
+            data, end = json.JSONDecoder().raw_decode(result)
+            result, data = result[:end], json.loads(_clean(json.dumps(data, ensure_ascii=False)))
+        turn.observation = Observation(text=result, data=data, grid=False)
+    elif label := _NEW_IMAGE.search(text):
+        view = _view(folder, f"images/output_{label[1]}.jpg", int(label[1]))
+        turn.observation = Observation(text=f"Observation {label[1]}", view=view)
+    else:
+        turn.observation = Observation(text=text)
+
+
+def _score(trajectory: Trajectory) -> None:
+    """The folders do not say what kind a task is, and hold no station tables, so routes stay unscored."""
+    truth = trajectory.truth
+    if not isinstance(truth, str) or "departure_stop" in truth:
+        return
+    labels, choices = listed_in(trajectory.question)
+    points = parse_points(truth) if truth.count(",") > 2 and "." in truth else None
+    kind: Any = "path" if points is not None else "choice" if truth in labels else "text"
+    options = (choices, kind, labels) if kind == "choice" else (None, kind, None)
+    trajectory.score = score(Task(trajectory.task_id, trajectory.question, [], truth, *options), trajectory.answer)
+
+
+def _view(folder: Path, name: str, index: int) -> View | None:
+    """Images are taken from the folder alone: the messages' file URLs point at another machine."""
+    with suppress(ImageError):
+        if file := own_file(folder, name):
+            return Picture.open(file).view(index, IMAGE_SIDE)
+    return None
+
+
+def _json(folder: Path, name: str) -> Any:
+    file = own_file(folder, name)
+    return json.JSONDecoder().raw_decode(file.read_text("utf-8-sig").lstrip())[0] if file else None
+
+
+def _text(content: Any) -> str:
+    parts = content if isinstance(content, list) else [{"text": content}]
+    return _clean("\n".join(part["text"] for part in parts if part.get("text"))).strip()
+
+
+def _clean(value: Any) -> str:
+    return str(value).encode(errors="replace").decode()

@@ -1,0 +1,82 @@
+"""A call and its result, drawn on the image that it addressed."""
+
+from contextlib import suppress
+from typing import Any
+
+from PIL import Image, ImageDraw
+
+from peria.images import Picture
+from peria.images.grid import GRID, parse_box, parse_numbers
+from peria.records import ImageSource, Observation
+
+ASKED, FOUND = (230, 0, 160), (0, 170, 235)
+
+
+def has_overlay(arguments: dict[str, Any], observation: Observation | None) -> bool:
+    is_drawable = observation and observation.grid and (_found_boxes(observation.data) or observation.outlines)
+    return bool(_asked(arguments) or is_drawable)
+
+
+def overlay(image: Image.Image, arguments: dict[str, Any], observation: Observation | None) -> Image.Image:
+    """What was asked for in magenta, and what was found in blue."""
+    image = image.convert("RGB")
+    draw = ImageDraw.Draw(image, "RGBA")
+    width = max(1, round(max(image.size) / 320))
+
+    def points(numbers: list[float]) -> list[tuple[float, float]]:
+        return [
+            (x * image.width / GRID, y * image.height / GRID) for x, y in zip(numbers[::2], numbers[1::2], strict=False)
+        ]
+
+    def outline(box: list[float], colour: tuple[int, ...]) -> None:
+        (left, top), (right, bottom) = points(box)
+        # Outside the box, so that a small word stays legible, and with a halo to show on any colour.
+        for grown, ink, thickness in ((width + 1, (255, 255, 255), width + 2), (width, colour, width)):
+            draw.rectangle((left - grown, top - grown, right + grown, bottom + grown), outline=ink, width=thickness)
+
+    if observation and observation.grid:
+        for polygon in observation.outlines or ():
+            if len(polygon) >= 6:
+                draw.polygon(points(list(polygon)), fill=(*FOUND, 90))
+        for box in _found_boxes(observation.data):
+            outline(box, FOUND)
+    for is_box, numbers in _asked(arguments):
+        if is_box:
+            outline(numbers, ASKED)
+            continue
+        draw.line(points(numbers), fill=ASKED, width=width)
+        for point in points(numbers):
+            draw.circle(point, 2 * width, fill=ASKED)
+    return image
+
+
+def show_call(
+    image: ImageSource | Picture, observation: Observation, side: int = 640, arguments: dict[str, Any] | None = None
+) -> Image.Image:
+    """The image that a call returned, or else its result and `arguments` drawn on `image`."""
+    if observation.picture is not None:
+        made: Image.Image = observation.picture.render(side)
+        return made
+    return overlay(Picture.open(image).render(side), arguments or {}, observation)
+
+
+def _asked(arguments: dict[str, Any]) -> list[tuple[bool, list[float]]]:
+    shapes = []
+    for name, value in arguments.items():
+        with suppress(ValueError):
+            if name in ("coordinates", "points", "position"):
+                shapes.append((False, parse_numbers(value)))
+            elif "box" in name:
+                shapes.append((True, list(parse_box(value))))
+    return shapes
+
+
+def _found_boxes(data: Any) -> list[list[float]]:
+    """Every `bbox` or `bbox_xyxy` in a result, so that a user's tool is drawn too."""
+    if isinstance(data, list):
+        return [box for item in data for box in _found_boxes(item)]
+    if not isinstance(data, dict):
+        return []
+    with suppress(ValueError):
+        return [list(parse_box(data.get("bbox", data.get("bbox_xyxy"))))]
+    return _found_boxes(list(data.values()))

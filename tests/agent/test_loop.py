@@ -1,0 +1,121 @@
+import asyncio
+import json
+
+import pytest
+from PIL import ImageOps
+
+import peria
+from peria import ScriptedPolicy, Task
+from peria.agent import run_episodes
+from peria.policies import Reply
+from peria.protocol.prompts import LAST_TURN, question_prompt
+from peria.records import Problem
+from peria.settings import Settings
+from tests.helpers import QUARTERS, answer, call, quarters
+
+CROP = call("image_crop", bounding_box="500,500,1000,1000")
+
+
+def ask(script, **options):
+    return peria.ask(quarters(), "Which colour?", policy=ScriptedPolicy(script), **options)
+
+
+def test_errors_use_a_turn_and_can_be_recovered_from():
+    trajectory = ask(["hello", call("zoom"), call("image_crop", bounding_box="1,2"), CROP, answer("yellow")])
+    seen = [turn.observation for turn in trajectory.turns]
+    assert [each.text.startswith("Error: ") for each in seen[:4]] == [True, True, True, False]
+    assert (seen[3].text, seen[3].view.image.getpixel((9, 9)), seen[4]) == ("Observation 1", QUARTERS[3], None)
+    assert (trajectory.answer, trajectory.ending) == ("yellow", "answered")
+
+
+def test_ten_calls_then_one_last_turn():
+    trajectory = ask([CROP] * 10 + [answer("x")])
+    assert [turn.notice for turn in trajectory.turns] == [None] * 9 + [LAST_TURN, None]
+    assert trajectory.answer == "x"
+    stubborn = ask([CROP] * 12)
+    assert (len(stubborn.turns), len(stubborn.tool_calls), stubborn.ending) == (11, 10, "out_of_turns")
+
+
+def test_force_mode_refuses_an_answer_before_a_call():
+    trajectory = ask([answer("early"), CROP, answer("late")], mode="force")
+    assert "call a tool" in trajectory.turns[0].observation.error
+    assert trajectory.answer == "late"
+
+
+def test_direct_mode_has_no_tools_and_takes_a_bare_answer():
+    trajectory = ask([CROP, " Yellow."], mode="direct", prompts="full")
+    assert "image_crop" not in trajectory.system
+    assert trajectory.turns[0].observation.view is None
+    assert trajectory.answer == "Yellow."
+
+
+def test_a_tool_outside_the_set_is_neither_offered_nor_run():
+    trajectory = ask([CROP, answer("x")], tools="perception")
+    assert "image_crop" not in trajectory.system
+    assert "no tool 'image_crop'" in trajectory.turns[0].observation.error
+
+
+def test_a_length_cut_is_its_own_ending():
+    class Cut(ScriptedPolicy):
+        def collect(self):
+            return [(self._waiting.pop(), Reply("<think>On and on", cut=True))]
+
+    assert peria.ask(quarters(), "?", policy=Cut([])).ending == "out_of_tokens"
+
+
+def test_episodes_advance_together_each_with_its_own_images():
+    in_flight = []
+
+    class Counting(ScriptedPolicy):
+        def collect(self):
+            in_flight.append(len(self._waiting))
+            return super().collect()
+
+    problems = [(Problem(str(i), "?", [quarters(100 + 2 * i)]), 0) for i in range(7)]
+    done = list(run_episodes(problems, Counting([CROP, answer("x")]), Settings(batch_size=3)))
+    assert max(in_flight) == 3
+    assert {each.task_id: each.all_views[1].size[0] for each in done} == {str(i): 50 + i for i in range(7)}
+
+
+def test_the_policy_sees_no_truth(tmp_path):
+    seen = []
+    task = Task("t", "Which?", [quarters()], answer="TRUTH", metadata={"analysis": "HINT"})
+    policy = ScriptedPolicy(lambda each: seen.append(each.model_dump_json()) or (answer("x") if each.turns else CROP))
+    (stored,) = peria.evaluate([task], tmp_path, policy=policy)
+    assert len(seen) == 2 and not any(word in "".join(seen) for word in ("TRUTH", "HINT"))
+    assert (stored.truth, stored.metadata) == ("TRUTH", {"analysis": "HINT"})
+
+
+def test_it_runs_inside_an_event_loop():
+    async def in_a_notebook():
+        return ask([answer("x")]).answer
+
+    assert asyncio.run(in_a_notebook()) == "x"
+
+
+def test_a_users_tool_reaches_the_prompt_the_store_and_the_viewer(tmp_path):
+    @peria.tool
+    def mirror(image):
+        """Flip left and right."""
+        return ImageOps.mirror(image)
+
+    ask([call("mirror"), answer("x")], tools=["crop_ocr", mirror], out=tmp_path / "run")
+    (stored,) = peria.load_run(tmp_path / "run")
+    assert "mirror(): Flip left and right" in stored.system
+    assert stored.turns[0].observation.image.getpixel((0, 0)) == QUARTERS[1]
+    assert "mirror(image_index=0)" in stored._repr_html_()
+
+
+def test_a_long_observation_is_cut_to_the_budget():
+    @peria.tool
+    def verbose(image):
+        """Say much."""
+        return {"numbers": list(range(1000))}
+
+    text = ask([call("verbose"), answer("x")], tools=[verbose], observation_tokens=64).turns[0].observation.text
+    assert len(text) <= 130 and "cut" in json.loads(text)
+
+
+@pytest.mark.parametrize("question", ["Which?", "Which?\n(A) cat\n(B) dog"])
+def test_choices_are_shown_once(question):
+    assert question_prompt(Problem("t", question, [], ["cat", "dog"], "choice")).count("dog") == 1

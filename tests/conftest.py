@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from peria.tools import TOOLS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    os.environ["PERIA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    for name in ("OPENAI_API_KEY", "PERIA_API_KEY", "RAY_ADDRESS"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def forget_user_tools():
+    before = set(TOOLS)
+    yield
+    for name in set(TOOLS) - before:
+        del TOOLS[name]
+
+
+@pytest.fixture(scope="session")
+def tiny_smolvlm(tmp_path_factory):
+    from tests.tiny_models import save_smolvlm
+
+    return save_smolvlm(tmp_path_factory.mktemp("tiny-smolvlm"))
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen(tmp_path_factory):
+    from tests.tiny_models import save_qwen
+
+    return save_qwen(tmp_path_factory.mktemp("tiny-qwen"))
+
+
+@pytest.fixture(params=["tiny_smolvlm", "tiny_qwen"])
+def tiny_model(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,134 @@
+"""Every fast path against the model's own forward pass and `generate`."""
+
+import pytest
+import torch
+
+import peria
+from peria.agent import run_episodes
+from peria.agent.setup import settings_from
+from peria.examples import transit_task
+from peria.policies import cpu_linear, sampler
+from peria.policies.encoder import Encoder
+from peria.policies.local import LocalPolicy
+from peria.policies.network import Network, load_model
+from peria.policies.plain import PlainPolicy
+from peria.policies.sampler import Sampler
+from peria.records import Problem
+from tests.helpers import answer, call, quarters
+
+
+def local(settings, drafting=True):
+    return LocalPolicy(Sampler(Network(load_model(settings), Encoder.load(settings)), drafting), settings)
+
+
+def histories():
+    """Unfinished trajectories whose images differ in number and shape, a thin crop among them."""
+    boxes = ["0,0,500,1000", "0,0,1000,10", "100,100,300,900"]
+    for i in range(4):
+        script = [call("image_crop", bounding_box=box) for box in boxes[:i]] + [answer("x")]
+        trajectory = peria.ask(quarters(400 + 100 * (i % 2)), f"Question {i}?", policy=peria.ScriptedPolicy(script))
+        trajectory.turns.pop()
+        yield from (trajectory.model_copy(update={"id": f"{i}#{k}", "turns": list(trajectory.turns)}) for k in range(3))
+
+
+def replies(policy, trajectories):
+    for trajectory in trajectories:
+        policy.submit(trajectory)
+    found = {}
+    while len(found) < len(trajectories):
+        found |= {trajectory.id: reply for trajectory, reply in policy.collect()}
+    return [found[trajectory.id] for trajectory in trajectories]
+
+
+@torch.no_grad()
+def reference_logprobs(model, encoder, trajectory, temperature=1.0):
+    encoding = encoder.encode(trajectory)
+    logits = model(**encoder.model_inputs(encoding)).logits[0, :-1] / temperature
+    logits[:, encoder.banned_ids] = logits[:, encoder.vocabulary :] = -torch.inf
+    logprobs = logits.log_softmax(-1)[range(len(logits)), encoding.ids[1:]]
+    return logprobs[encoding.loss_mask[1:]].tolist()
+
+
+def test_greedy_tokens_are_those_of_generate(tiny_model, monkeypatch):
+    monkeypatch.setattr(sampler, "STEP_TOKENS", 100)  # Prompts are then cut into chunks, some inside an image.
+    settings = settings_from({"model": tiny_model, "turn_tokens": 40})
+    policy, trajectories = local(settings), list(histories())[::3]
+    expected = [each.token_ids for each in replies(PlainPolicy(load_model(settings), policy.encoder, settings), trajectories)]
+    for _ in range(3):  # Later rounds start from cached prefixes, and draft what the first one wrote.
+        assert [each.token_ids for each in replies(policy, trajectories)] == expected
+
+
+def test_samples_and_logprobs_do_not_depend_on_batching_sharing_or_drafting(tiny_model):
+    settings = settings_from({"model": tiny_model, "turn_tokens": 30, "temperature": 0.15})
+    policy, trajectories, model = local(settings), list(histories()), load_model(settings)
+    replies(policy, trajectories)
+    together = replies(policy, trajectories)
+    assert len({tuple(reply.token_ids) for reply in together[:3]}) > 1
+    for trajectory, reply in zip(trajectories, together, strict=True):
+        (alone,) = replies(local(settings, drafting=False), [trajectory])
+        assert reply.token_ids == alone.token_ids
+        trajectory.turns.append(peria.records.Turn(text=reply.text, token_ids=reply.token_ids))
+        expected = reference_logprobs(model, policy.encoder, trajectory, 0.15)[-len(reply.logprobs) :]
+        assert reply.logprobs == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_prefix_is_computed_once_and_kept_between_turns(tiny_model):
+    policy = local(settings_from({"model": tiny_model, "turn_tokens": 1}), drafting=False)
+    group = list(histories())[3:6]
+    length = len(policy.encoder.prompt(group[0]).ids)
+    first_turn = group[0].model_copy(update={"turns": []})
+    replies(policy, [first_turn])
+    replies(policy, group)
+    assert policy.sampler.computed_tokens == length
+
+
+def test_placeholders_are_never_sampled(tiny_model):
+    policy = local(settings_from({"model": tiny_model, "turn_tokens": 5, "temperature": 1}))
+    head = policy.sampler.network.model.lm_head
+    favour = torch.zeros(head.out_features).index_fill(0, torch.tensor([policy.encoder.placeholder_id]), 100)
+    head.register_forward_hook(lambda module, inputs, logits: logits + favour)
+    assert all(policy.encoder.placeholder_id not in each.token_ids for each in replies(policy, list(histories())))
+
+
+def test_sampling_follows_the_distribution():
+    logprobs, cumulative = sampler.distribution(torch.tensor([0.0, 0.2, 0.0, 0.8]).log(), 1.0)
+    lucks = [sampler.Request(None, 1, 1.0, seed).luck() for seed in range(4000)] + [0.0]
+    drawn = [sampler.choose(logprobs, cumulative, luck) for luck in lucks]
+    assert set(drawn) == {1, 3}
+    assert drawn.count(1) / len(drawn) == pytest.approx(0.2, abs=0.02)
+
+
+def test_the_packed_linear_layer_equals_torchs(monkeypatch):
+    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        pytest.skip("this build of torch has no oneDNN")
+    monkeypatch.setattr(cpu_linear, "is_faster", lambda: True)
+    layer, inputs = torch.nn.Linear(96, 64).requires_grad_(False), torch.randn(2, 5, 96, requires_grad=True)
+    results = []
+    for _ in range(2):
+        output = layer(inputs)
+        results.append((output, *torch.autograd.grad(output.square().sum(), inputs)))
+        cpu_linear.accelerate(layer)
+    assert isinstance(layer, cpu_linear.PackedLinear)
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.model
+def test_the_laptop_models_batched_rollouts_match_one_plain_pass():
+    settings, task = settings_from({"temperature": 1.0}), transit_task()
+    other = Problem("other", "Is there a station called Nowhere on this map?", task.images)
+    policy = LocalPolicy.load(settings)
+    trajectories = list(run_episodes([(task.problem, 0), (task.problem, 1), (other, 0)], policy, settings))
+    assert any("image_crop" in each.tool_calls for each in trajectories)
+    unmerged = load_model(settings, merge=False)
+    for trajectory in trajectories:
+        sampled = [value for turn in trajectory.turns for value in turn.logprobs]
+        assert sampled == pytest.approx(reference_logprobs(unmerged, policy.encoder, trajectory), abs=1e-3)
+
+
+@pytest.mark.model
+def test_the_laptop_model_answers_as_generate_does_and_is_right():
+    settings, task = settings_from({}), transit_task()
+    fast = peria.ask(task.images, task.question)
+    plain = peria.ask(task.images, task.question, policy=PlainPolicy(load_model(settings), Encoder.load(settings), settings))
+    assert [turn.token_ids for turn in fast.turns] == [turn.token_ids for turn in plain.turns]
+    assert (fast.tool_calls, fast.answer) == (["text_spotting", "image_crop"], task.answer)

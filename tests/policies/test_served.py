@@ -1,0 +1,162 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+
+import pytest
+
+import peria
+from peria.policies.chat import turn_text
+from peria.settings import LAPTOP_MODEL
+from tests.helpers import answer, call, completion, fake_server, free_port, peria_cli, quarters, wait_for, write_tasks
+
+KEY = "sk-test-0123456789abcdef"
+
+
+def evaluated(folder, url, count=1, **options):
+    return peria.evaluate(write_tasks(folder, count), folder / "run", base_url=url, model="m", **options)
+
+
+def images_in(message):
+    return sum(part["type"] == "image_url" for part in message["content"] if isinstance(part, dict))
+
+
+def test_the_text_protocol_sends_each_image_once_and_no_stop_string():
+    script = [call("image_crop", bounding_box="0,0,500,500"), answer("red")]
+    with fake_server(lambda request, number: completion(script[number])) as (url, requests):
+        assert peria.ask(quarters(), "Which?", base_url=url, model="m").answer == "red"
+    last = requests[1]
+    assert [(each["role"], images_in(each)) for each in last["messages"]] == (
+        [("system", 0), ("user", 1), ("assistant", 0), ("user", 1)]
+    )
+    assert last["messages"][2]["content"] == script[0]
+    assert "stop" not in last and "tools" not in last
+
+
+def test_native_tool_calls():
+    function = {"name": "image_crop", "arguments": '{"image_index": 0, "bounding_box": "0,0,500,500"}'}
+    script = [completion(None, "tool_calls", tool_calls=[{"id": "a", "function": function}]), completion(answer("red"))]
+    with fake_server(lambda request, number: script[number]) as (url, requests):
+        trajectory = peria.ask(quarters(), "Which?", base_url=url, model="m", api="tools")
+    assert (trajectory.tool_calls, trajectory.answer) == (["image_crop"], "red")
+    system, _, assistant, result, picture = requests[1]["messages"]
+    assert len(requests[1]["tools"]) == 18 and "<action>" not in system["content"]
+    assert result == {"role": "tool", "tool_call_id": assistant["tool_calls"][0]["id"], "content": "Observation 1"}
+    assert (picture["role"], images_in(picture)) == ("user", 1)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": "<think>Hm.</think><answer>a</answer>"},
+        {"content": "Hm.</think>\n<answer>a</answer>"},
+        {"content": "<answer>a</answer>", "reasoning": "Hm."},
+        {"content": "<answer>a</answer>", "reasoning": None, "reasoning_content": "\nHm.\n"},
+        {"content": [{"type": "text", "text": "<answer>a</answer>"}], "reasoning": "Hm."},
+    ],
+)
+def test_equivalent_replies_give_the_same_turn(message):
+    turn = peria.parse_turn(turn_text(message))
+    assert (turn.thought, turn.answer) == ("Hm.", "a")
+
+
+def test_a_cut_thought_with_null_content_is_out_of_tokens(tmp_path):
+    with fake_server(lambda *_: completion(None, "length", reasoning="So <answer>0</answer> or")) as (url, _):
+        (trajectory,) = evaluated(tmp_path, url)
+    assert (trajectory.ending, trajectory.answer) == ("out_of_tokens", None)
+
+
+FAULTS = {
+    "429": lambda: (429, {}, {"Retry-After": "0.01"}),
+    "500": lambda: (500, {"error": "boom"}, {}),
+    "empty": lambda: completion(""),
+    "no choices": lambda: {"choices": []},
+    "not JSON": lambda: b"<html>",
+    "hang": lambda: time.sleep(1.5) or completion(answer("0")),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_retried_then_counted_as_an_error(tmp_path, fault):
+    with fake_server(lambda _, number: FAULTS[fault]() if number < 3 else completion(answer("0"))) as (url, requests):
+        run = evaluated(tmp_path, url, retries=1, timeout=0.7)
+        assert (len(requests), run[0].ending, run[0].answer, peria.report(run)["errors"]) == (2, "error", None, 1)
+        assert evaluated(tmp_path, url, retries=1, timeout=0.7)[0].score.correct
+
+
+def test_retry_after_is_honoured(tmp_path):
+    script = [(429, {}, {"Retry-After": "2"}), completion(answer("0"))]
+    with fake_server(lambda _, number: script[number]) as (url, requests):
+        assert evaluated(tmp_path, url)[0].score.correct
+    assert requests[1]["at"] - requests[0]["at"] >= 2
+
+
+def test_an_image_limit_is_an_error_with_its_cause(tmp_path):
+    with fake_server(lambda *_: (400, {"error": {"message": "At most 1 image(s)"}}, {})) as (url, requests):
+        (trajectory,) = evaluated(tmp_path, url)
+    assert (trajectory.ending, len(requests)) == ("error", 1)
+    assert "HTTP 400" in trajectory.error and "At most 1 image" in trajectory.error
+
+
+def test_a_server_that_wants_max_completion_tokens(tmp_path):
+    refusal = (400, {"error": {"message": "'max_tokens' is not supported. Use 'max_completion_tokens'."}}, {})
+    with fake_server(lambda request, _: refusal if "max_tokens" in request else completion(answer("0"))) as (url, _):
+        assert evaluated(tmp_path, url)[0].score.correct
+
+
+def test_concurrency_is_bounded(tmp_path):
+    together, running, seen = threading.Barrier(3, timeout=30), [], []
+
+    def respond(request, number):
+        running.append(number)
+        together.wait()
+        time.sleep(0.05)
+        seen.append(len(running))
+        running.remove(number)
+        return completion(answer("0"))
+
+    with fake_server(respond) as (url, _):
+        assert peria.report(evaluated(tmp_path, url, 9, concurrency=3))["errors"] == 0
+    assert max(seen) == 3
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_the_key_reaches_the_server_and_nowhere_else(tmp_path, status):
+    with fake_server(lambda request, _: (status, {"error": f"bad key {request['key']}"}, {})) as (url, requests):
+        arguments = ["--out", tmp_path / "run", "--base-url", f"{url}?key={KEY}", "--model", "m"]
+        result = peria_cli("eval", write_tasks(tmp_path, 1), *arguments, OPENAI_API_KEY=KEY)
+    assert requests[0]["key"] == f"Bearer {KEY}"
+    assert f"HTTP {status}" in result.stderr
+    stored = b"".join(file.read_bytes() for file in (tmp_path / "run").rglob("*") if file.is_file())
+    assert KEY not in result.stdout + result.stderr + stored.decode(errors="ignore")
+
+
+@pytest.mark.model
+def test_against_transformers_serve(tmp_path):
+    port = free_port()
+    command = [os.path.join(os.path.dirname(sys.executable), "transformers"), "serve", LAPTOP_MODEL]
+    # This copy's processor is told not to split images, which would take the test minutes.
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    AutoModelForImageTextToText.from_pretrained(LAPTOP_MODEL, dtype="float32").save_pretrained(tmp_path / "model")
+    AutoProcessor.from_pretrained(LAPTOP_MODEL, do_image_splitting=False).save_pretrained(tmp_path / "model")
+    command[-1] = model = str(tmp_path / "model")
+    server = subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port), "--device", "cpu"])
+
+    def is_up():
+        assert server.poll() is None
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=1).status == 200
+        except OSError:
+            return False
+
+    try:
+        wait_for(is_up, 240)
+        image = quarters().crop((0, 0, 200, 100))
+        options = {"base_url": f"http://127.0.0.1:{port}/v1", "model": model, "mode": "direct", "profile": "laptop"}
+        assert "red" in peria.ask(image, "What colour is this image?", **options).answer.lower()
+    finally:
+        server.kill()
+        server.wait()

@@ -1,0 +1,87 @@
+"""The contract with vLLM: against a fake always, and against a real server when PERIA_TEST_VLLM names one."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+import peria
+from peria.agent.setup import settings_from
+from peria.examples import transit_task
+from peria.policies.encoder import Encoder
+from peria.policies.vllm import VllmPolicy
+from peria.settings import LAPTOP_MODEL, Settings, adapter_folder
+from tests.helpers import answer, call, fake_server, quarters
+
+REAL = os.environ.get("PERIA_TEST_VLLM")
+needs_vllm = pytest.mark.skipif(not REAL, reason="set PERIA_TEST_VLLM to a server started as in docs/serving.md")
+
+
+def generated(ids, **more):
+    logprobs = {"content": [{"token_id": i, "logprob": -0.5} for i in ids]}
+    return {"choices": [{"token_ids": ids, "finish_reason": "stop", "logprobs": logprobs}], **more}
+
+
+def test_it_sends_ids_with_one_placeholder_an_image_and_keeps_the_sampled_ids(tiny_model):
+    encoder = Encoder.load(Settings(model=tiny_model))
+    turns = [call("image_crop", bounding_box="0,0,500,500"), answer("red")]
+    script = [[*encoder.text(turn.removeprefix("<think>" * encoder.thinking)), encoder.end_id] for turn in turns]
+    with fake_server(lambda _, number: generated(script[number])) as (url, requests):
+        trajectory = peria.ask(quarters(), "Which?", base_url=url, model=tiny_model, api="vllm", profile="smoke")
+    assert (trajectory.answer, [turn.token_ids for turn in trajectory.turns]) == ("red", script)
+    first, second = requests
+    assert second["path"] == "/inference/v1/generate"
+    assert second["token_ids"].count(encoder.placeholder_id) == len(second["content_parts"]) == 2
+    assert second["token_ids"][: len(first["token_ids"]) + len(script[0])] == first["token_ids"] + script[0]
+    assert second["sampling_params"]["logit_bias"][str(encoder.placeholder_id)] == -100
+
+
+def test_a_server_with_another_pixel_budget_is_an_error(tiny_smolvlm):
+    with (
+        fake_server(lambda *_: generated([1], prompt_token_ids=[1, 2])) as (url, _),
+        pytest.raises(peria.PeriaError, match="image settings"),
+    ):
+        peria.ask(quarters(), "Which?", base_url=url, model=tiny_smolvlm, api="vllm")
+
+
+def test_new_weights_get_a_new_name_and_the_old_are_unloaded(tiny_smolvlm, tmp_path):
+    (tmp_path / "adapter_config.json").write_text("{}")
+    with fake_server(lambda *_: {"data": []}) as (url, requests):
+        policy = VllmPolicy(Settings(model=tiny_smolvlm, base_url=url, api="vllm"))
+        for weights in (b"one", b"two"):
+            (tmp_path / "adapter_model.safetensors").write_bytes(weights)
+            policy.swap_adapter(tmp_path)
+    first, second, unload = [(each["path"], each["lora_name"]) for each in requests if "lora_name" in each]
+    assert first[0] == second[0] == "/v1/load_lora_adapter" and first[1] != second[1] == policy.served_name
+    assert unload == ("/v1/unload_lora_adapter", first[1])
+
+
+@needs_vllm
+def test_a_real_vllm_samples_as_the_local_policy_does_and_swaps_adapters(tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    task, settings = transit_task(), settings_from({"base_url": REAL, "api": "vllm"})
+    policy = VllmPolicy(settings)
+    served, local = peria.ask(task.images, task.question, policy=policy), peria.ask(task.images, task.question)
+    assert served.tool_calls == ["text_spotting", "image_crop"]
+    for ours, theirs in zip(local.turns, served.turns, strict=True):
+        assert theirs.token_ids == ours.token_ids
+        assert theirs.logprobs == pytest.approx(ours.logprobs, abs=0.02)
+    blank = shutil.copytree(adapter_folder("laptop"), tmp_path / "blank")
+    file = blank / "adapter_model.safetensors"
+    save_file({name: 0 * weights for name, weights in load_file(file).items()}, file)
+    before = policy.served_name
+    policy.swap_adapter(blank)
+    assert peria.ask(task.images, task.question, policy=policy, tool_turns=1).tool_calls == []
+    assert before not in json.dumps([model.id for model in policy.server.client.models.list()])
+
+
+@needs_vllm
+@pytest.mark.parametrize("api", ["chat", "tools"])
+def test_a_real_vllm_through_chat(api):
+    options = {"base_url": REAL, "model": LAPTOP_MODEL, "api": api, "tool_turns": 1, "turn_tokens": 12}
+    trajectory = peria.ask(quarters().crop((0, 0, 200, 100)), "What colour is this image?", **options)
+    assert "red" in trajectory.turns[0].text.lower()
+    with pytest.raises(peria.PeriaError, match=r"HTTP 400.*image"):
+        peria.ask([quarters()] * 13, "Which?", **options)
