@@ -38,11 +38,22 @@ class Problem:
     choices: Sequence[str] | None = None
     answer_type: AnswerType = "text"
     choice_labels: Sequence[str] | None = None
-    """How the choices are named, when not A, B, C."""
+    """How the choices are named, when not as in the question or A, B, C."""
 
     @property
     def labels(self) -> list[str]:
-        return list(self.choice_labels or (chr(ord("A") + i) for i in range(len(self.choices or ()))))
+        """As given; or numbers, if the question lists its choices by number; or letters."""
+        count = len(self.choices or ())
+        numbered = ([str(first + i) for i in range(count)] for first in (1, 0))
+        letters = [chr(ord("A") + i) for i in range(count)]
+        return list(self.choice_labels or next(filter(self.lists_choices, numbered), letters))
+
+    def lists_choices(self, labels: Sequence[str]) -> bool:
+        """Whether the question already shows each choice after its label."""
+        return all(
+            any(f"{label}{mark}{choice}" in self.question for mark in (". ", ".", ") ", ")", ": ", "] "))
+            for label, choice in zip(labels, self.choices or (), strict=True)
+        )
 
 
 @dataclass(frozen=True)

@@ -47,24 +47,24 @@ class Settings(BaseModel):
     tools: tuple[str, ...] = ("all",)
     prompts: Literal["short", "full"] = "full"
     backends: BackendSettings = BackendSettings()
-    image_side: int = Field(1536, ge=64)
+    image_side: int = Field(default=1536, ge=64)
     """The pixel budget: the longest side of an image as the model sees it."""
-    tool_turns: int = Field(10, ge=0)
-    turn_tokens: int = Field(4096, ge=1)
-    observation_tokens: int = Field(8192, ge=64)
-    prompt_tokens: int = Field(16384, ge=1)
-    response_tokens: int = Field(32768, ge=1)
-    temperature: float = Field(0.0, ge=0)
+    tool_turns: int = Field(default=10, ge=0)
+    turn_tokens: int = Field(default=4096, ge=1)
+    observation_tokens: int = Field(default=8192, ge=64)
+    prompt_tokens: int = Field(default=16384, ge=1)
+    response_tokens: int = Field(default=32768, ge=1)
+    temperature: float = Field(default=0.0, ge=0)
     seed: int = 0
     # The rest change how a result is reached and not the result, so a run may resume with other values.
-    batch_size: int = Field(32, ge=1)
+    batch_size: int = Field(default=32, ge=1)
     """Episodes in flight."""
-    concurrency: int = Field(8, ge=1)
+    concurrency: int = Field(default=8, ge=1)
     """Requests in flight to a server."""
-    timeout: float = Field(300.0, gt=0)
-    retries: int = Field(3, ge=0)
+    timeout: float = Field(default=300.0, gt=0)
+    retries: int = Field(default=3, ge=0)
     device: str | None = None
-    workers: int = Field(0, ge=0)
+    workers: int = Field(default=0, ge=0)
     """Ray workers to spread episodes over. With 0 they run in this process."""
 
 

@@ -62,7 +62,7 @@ def load_model(settings: Settings, merge: bool = True) -> Any:
 
 
 class Network:
-    def __init__(self, model: Any, encoder: Encoder) -> None:
+    def __init__(self, model: Any, encoder: Encoder, fast_linear: bool = True) -> None:
         self.model = model.get_base_model() if hasattr(model, "peft_config") else model
         self.encoder = encoder
         inner = self.model.model
@@ -72,7 +72,8 @@ class Network:
         self.banned = torch.zeros(self.model.lm_head.out_features, device=self.device)
         self.banned[encoder.banned_ids] = self.banned[encoder.vocabulary :] = -torch.inf
         self._features: LRUCache[str, torch.Tensor] = LRUCache(FEATURE_BYTES, getsizeof=lambda each: each.nbytes)
-        accelerate(self.model)
+        if fast_linear:
+            accelerate(self.model)
 
     @torch.no_grad()
     def features(self, span: ImageSpan) -> torch.Tensor:

@@ -75,7 +75,7 @@ class Sampler:
         """One forward pass. Returns the requests that it finished."""
         work = self._plan()
         hidden = self._forward(work)
-        ready, rows, offset = [], [], 0
+        ready, rows, offset = [], list[int](), 0
         for branch, tokens, drafted in work:
             offset += len(tokens)
             branch.cached += len(tokens) - len(drafted)

@@ -51,14 +51,9 @@ def system_prompt(tools: Sequence[Tool], mode: Mode, style: str, native: bool = 
 
 def question_prompt(problem: Problem) -> str:
     lines = [problem.question.strip()]
-    options = list(zip(problem.labels, problem.choices or (), strict=True))
-    if not all(_is_listed(problem.question, label, choice) for label, choice in options):
-        lines += [f"{label}. {choice}" for label, choice in options]
+    if problem.choices and not problem.lists_choices(problem.labels):
+        lines += [f"{label}. {choice}" for label, choice in zip(problem.labels, problem.choices, strict=True)]
     return "\n".join([*lines, _ANSWER_FORMS[problem.answer_type]])
-
-
-def _is_listed(question: str, label: str, choice: str) -> bool:
-    return any(f"{label}{mark}{space}{choice}" in question for mark in ".):" for space in ("", " "))
 
 
 def _short_entry(tool: Tool) -> str:

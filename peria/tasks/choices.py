@@ -45,7 +45,7 @@ def listed_in(text: str) -> tuple[list[str], list[str]]:
     for labels in (string.ascii_uppercase, [str(n) for n in range(40)], [str(n) for n in range(1, 40)]):
         marks: list[re.Match[str]] = []
         for label in labels:
-            pattern = re.compile(rf"(?<!\S)\(?{label}(?:\)|[.:](?!\d))")
+            pattern = re.compile(rf"(?<!\S)[(\[]?{label}(?:[)\]]|[.:](?!\d))")
             found = list(pattern.finditer(text, marks[-1].end() if marks else 0))
             # One at the start of a line is an option; one inside a sentence may be a mention.
             found = [each for each in found if text[each.start() - 1 : each.start()] in ("", "\n")] or found

@@ -91,7 +91,8 @@ def _preview(view: View) -> Image.Image | None:
     if (image := view.image) is None:
         return None
     scale = min(seen / whole for seen, whole in zip(image.size, view.size, strict=True))
-    return image.crop((0, 0, *(max(1, round(side * scale)) for side in view.size)))
+    width, height = (max(1, round(side * scale)) for side in view.size)
+    return image.crop((0, 0, width, height))
 
 
 def _caption(view: View) -> str:

@@ -92,7 +92,9 @@ def test_changed_settings_and_tasks_are_refused_with_the_difference(tmp_path):
         peria.evaluate(tasks, run, policy=RIGHT, mode="direct")
     Image.new("RGB", (9, 9)).save(tmp_path / "1.png")
     tasks.write_text(tasks.read_text().replace('"answer": "0"', '"answer": "9"').replace("t3", "t9"))
-    with pytest.raises(RunError, match="t0 changed its answer; task t1 changed its images; task t3 is gone; task t9 is new"):
+    with pytest.raises(
+        RunError, match="t0 changed its answer; task t1 changed its images; task t3 is gone; task t9 is new"
+    ):
         peria.evaluate(tasks, run, policy=RIGHT)
     assert len(lines(run)) == 3
 

@@ -27,7 +27,9 @@ def test_a_killed_worker_loses_nothing_and_each_task_is_stored_once(tmp_path):
         return write_turn("Look.", Call(name="red_level", arguments={"image_index": 0}))
 
     policy = peria.ScriptedPolicy(script)
-    run = peria.evaluate(write_tasks(tmp_path, 24), tmp_path / "run", policy=policy, tools=[red_level], workers=2, batch_size=4)
+    run = peria.evaluate(
+        write_tasks(tmp_path, 24), tmp_path / "run", policy=policy, tools=[red_level], workers=2, batch_size=4
+    )
     stored = [json.loads(line)["task_id"] for line in (run.folder / "trajectories.jsonl").read_text().splitlines()]
     assert (tmp_path / "killed").exists()
     assert sorted(stored) == sorted(f"t{i}" for i in range(24))

@@ -53,7 +53,9 @@ def test_greedy_tokens_are_those_of_generate(tiny_model, monkeypatch):
     monkeypatch.setattr(sampler, "STEP_TOKENS", 100)  # Prompts are then cut into chunks, some inside an image.
     settings = settings_from({"model": tiny_model, "turn_tokens": 40})
     policy, trajectories = local(settings), list(histories())[::3]
-    expected = [each.token_ids for each in replies(PlainPolicy(load_model(settings), policy.encoder, settings), trajectories)]
+    expected = [
+        each.token_ids for each in replies(PlainPolicy(load_model(settings), policy.encoder, settings), trajectories)
+    ]
     for _ in range(3):  # Later rounds start from cached prefixes, and draft what the first one wrote.
         assert [each.token_ids for each in replies(policy, trajectories)] == expected
 
@@ -129,6 +131,8 @@ def test_the_laptop_models_batched_rollouts_match_one_plain_pass():
 def test_the_laptop_model_answers_as_generate_does_and_is_right():
     settings, task = settings_from({}), transit_task()
     fast = peria.ask(task.images, task.question)
-    plain = peria.ask(task.images, task.question, policy=PlainPolicy(load_model(settings), Encoder.load(settings), settings))
+    plain = peria.ask(
+        task.images, task.question, policy=PlainPolicy(load_model(settings), Encoder.load(settings), settings)
+    )
     assert [turn.token_ids for turn in fast.turns] == [turn.token_ids for turn in plain.turns]
     assert (fast.tool_calls, fast.answer) == (["text_spotting", "image_crop"], task.answer)

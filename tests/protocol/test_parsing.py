@@ -14,7 +14,12 @@ ACTION = '<action>{"name": "image_crop", "arguments": {"image_index": 0}}</actio
     [
         (f"<think>Look.</think>{ACTION}", "Look.", "image_crop", None),
         ("Done.</think>\n<answer> red </answer>", "Done.", None, "red"),
-        (f"<think>Try {ACTION} or <answer>a</answer></think><answer>b</answer>", f"Try {ACTION} or <answer>a</answer>", None, "b"),
+        (
+            f"<think>Try {ACTION} or <answer>a</answer></think><answer>b</answer>",
+            f"Try {ACTION} or <answer>a</answer>",
+            None,
+            "b",
+        ),
         (f"<think>x</think><answer>a</answer>{ACTION}", "x", None, "a"),
         (f"<think>x</think>{ACTION}<answer>a</answer>", "x", "image_crop", None),
         ("<answer>a</answer>", None, None, "a"),
@@ -54,7 +59,26 @@ def test_any_argument_survives_a_round_trip(value):
     assert parse_turn(write_turn("x", call)).call == call
 
 
-@given(st.lists(st.sampled_from(["<think>", "</think>", "<action>", "</action>", "<answer>", "</answer>", ACTION, '"\\ud800"', "\ud800", '{"name":', "}"]) | st.text(max_size=3)))
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "<think>",
+                "</think>",
+                "<action>",
+                "</action>",
+                "<answer>",
+                "</answer>",
+                ACTION,
+                '"\\ud800"',
+                "\ud800",
+                '{"name":',
+                "}",
+            ]
+        )
+        | st.text(max_size=3)
+    )
+)
 def test_any_text_gives_exactly_one_outcome_that_can_be_stored(pieces):
     turn = parse_turn("".join(pieces))
     assert sum(part is not None for part in (turn.call, turn.answer, turn.error)) == 1

@@ -37,7 +37,10 @@ def test_a_dark_header_and_shaded_rows(ruled):
 
 
 def test_a_ruled_cell_may_have_two_lines():
-    assert cells(examples.table([["Line", "Note"], ["Ring", "night\nonly"]])) == [["Line", "Note"], ["Ring", "night only"]]
+    assert cells(examples.table([["Line", "Note"], ["Ring", "night\nonly"]])) == [
+        ["Line", "Note"],
+        ["Ring", "night only"],
+    ]
 
 
 def test_a_formula():

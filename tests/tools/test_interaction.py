@@ -60,7 +60,9 @@ def test_outline_and_highlight():
 
 
 def test_a_label_starts_at_its_point():
-    rows, columns = np.nonzero((np.asarray(drawn("image_label", text="HERE", position="(300,600)").image) == RED).all(2))
+    rows, columns = np.nonzero(
+        (np.asarray(drawn("image_label", text="HERE", position="(300,600)").image) == RED).all(2)
+    )
     assert 300 <= columns.min() < 310
     assert 600 <= rows.min() < 615
 

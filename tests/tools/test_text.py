@@ -33,7 +33,12 @@ def test_text_is_in_reading_order_and_map_text_is_filtered():
 
 
 def test_the_map_filter():
-    assert map_names(["", "x", "12-3", "1,5", "**", "A1", "500 m", "Bay", "BAY", "北京"]) == ["A1", "500 m", "Bay", "北京"]
+    assert map_names(["", "x", "12-3", "1,5", "**", "A1", "500 m", "Bay", "BAY", "北京"]) == [
+        "A1",
+        "500 m",
+        "Bay",
+        "北京",
+    ]
 
 
 def test_a_box_is_on_the_grid_and_a_crop_of_it_reads_the_same():

@@ -18,11 +18,15 @@ from tests.helpers import ROOT, answer, call, free_port, number_asked, write_tas
 def demonstrate(folder, first_turn=None, tools="image_crop", **columns):
     first_turn = first_turn or call("image_crop", bounding_box="0,0,500,500")
     teacher = peria.ScriptedPolicy(lambda each: answer(number_asked(each)) if each.turns else first_turn)
-    return peria.synthesize(write_tasks(folder, 8, **columns), folder / "run", teacher=teacher, tools=tools, image_side=64)
+    return peria.synthesize(
+        write_tasks(folder, 8, **columns), folder / "run", teacher=teacher, tools=tools, image_side=64
+    )
 
 
 def weights(folder):
-    return torch.cat([each.flatten().float() for _, each in sorted(load_file(folder / "adapter_model.safetensors").items())])
+    return torch.cat(
+        [each.flatten().float() for _, each in sorted(load_file(folder / "adapter_model.safetensors").items())]
+    )
 
 
 def test_a_model_learns_to_call_a_users_tool_and_the_adapter_brings_its_settings(tiny_model, tmp_path):
@@ -32,7 +36,9 @@ def test_a_model_learns_to_call_a_users_tool_and_the_adapter_brings_its_settings
         return ImageOps.flip(image)
 
     run = demonstrate(tmp_path, call("flip"), [flip])
-    adapter = peria.train_sft(run, tmp_path / "adapter", model=tiny_model, epochs=50, learning_rate=8e-3, checkpoint_every=999)
+    adapter = peria.train_sft(
+        run, tmp_path / "adapter", model=tiny_model, epochs=50, learning_rate=8e-3, checkpoint_every=999
+    )
     settings = resolve(adapter=adapter)
     assert (settings.model, settings.tools, settings.image_side) == (tiny_model, ("flip",), 64)
     assert peria.ask(tmp_path / "1.png", "Number 1?", adapter=adapter).tool_calls[:1] == ["flip"]
@@ -75,10 +81,19 @@ def test_two_processes_train_as_one_does(tiny_smolvlm, tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     # --multi_gpu picks torch's launcher, which needs no MPI; ACCELERATE_USE_CPU then keeps both on the CPU.
     launch = ["launch", "--multi_gpu", "--num_processes", "2", "--main_process_ip", "127.0.0.1"]
-    command = [sys.executable, "-m", "accelerate.commands.accelerate_cli", *launch, "--main_process_port", str(free_port())]
+    command = [
+        sys.executable,
+        "-m",
+        "accelerate.commands.accelerate_cli",
+        *launch,
+        "--main_process_port",
+        str(free_port()),
+    ]
     env = {"PYTHONPATH": str(ROOT), "ACCELERATE_USE_CPU": "1", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     env |= {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    subprocess.run([*command, tmp_path / "train.py", tmp_path, tiny_smolvlm], env=os.environ | env, check=True, timeout=400)
+    subprocess.run(
+        [*command, tmp_path / "train.py", tmp_path, tiny_smolvlm], env=os.environ | env, check=True, timeout=400
+    )
     assert (weights(one) - weights(tmp_path / "two")).abs().mean() < 1e-6
     assert json.loads((tmp_path / "two" / "peria.json").read_text())["training"]["trajectories"] == 8
     network = network_of(tiny_smolvlm)

@@ -105,7 +105,9 @@ def test_the_prefix_tree_holds_each_distinct_prefix_once():
     assert places[0][:2] == places[1][:2] == places[2]
 
 
-@pytest.mark.parametrize(("ratio", "advantage", "loss"), [(1.5, 1, -1.2), (0.5, 1, -0.5), (0.5, -1, 0.8), (2, -1, 2), (9, -1, 3)])
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "loss"), [(1.5, 1, -1.2), (0.5, 1, -0.5), (0.5, -1, 0.8), (2, -1, 2), (9, -1, 3)]
+)
 def test_the_clips(ratio, advantage, loss):
     rollout = Rollout(None, torch.zeros(1), torch.tensor([float(advantage)]))
     assert float(clipped_loss(torch.tensor([float(ratio)]).log(), rollout)) == pytest.approx(loss)

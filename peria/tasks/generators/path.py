@@ -21,7 +21,7 @@ def make(request: Request) -> Scene:
     count = 2 + request.level
     size = (count * rng.randint(420, 520), count * rng.randint(340, 460))
     xs, ys = ([side * (0.04 + 0.92 * i / count) + rng.uniform(-30, 30) for i in range(count + 1)] for side in size)
-    rooms = list(itertools.product(range(count), repeat=2))
+    rooms = list(itertools.product(range(count), range(count)))
     names = dict(zip(rooms, make_names(rng, len(rooms), request.split, single_words=True), strict=True))
     dots = {(i, j): (_within(rng, xs[i : i + 2], 0.3), _within(rng, ys[j : j + 2], 0.3)) for i, j in rooms}
     parents = _spanning_tree(rng, rooms)
@@ -32,6 +32,7 @@ def make(request: Request) -> Scene:
     for y in ys:
         pen.line((xs[0], y, xs[-1], y), 255, thickness)
     doors = {}
+    half: XY
     for room, parent in parents.items():
         i, j = max(room, parent)
         if room[0] != parent[0]:

@@ -68,8 +68,8 @@ def make_map(request: Request) -> TransitMap:
     taken = np.zeros(size[::-1], bool)
     taken[: 3 * style.size] = True
     reach = round(_marker_radius(style))
-    for x, y in stops:
-        taken[max(0, round(y) - reach) : round(y) + reach, max(0, round(x) - reach) : round(x) + reach] = True
+    for x, y in (map(round, stop) for stop in stops):
+        taken[max(0, y - reach) : y + reach, max(0, x - reach) : x + reach] = True
     named: dict[XY, str] = {}
     stops.sort(key=lambda stop: -len(served[stop]))
     for stop, name in zip(stops, make_names(rng, len(stops), request.split), strict=True):

@@ -22,7 +22,7 @@ def read_formula(picture: Picture, name: str) -> str:
     options = {}
     if kind == "idefics3":
         # One tile is enough for a formula, and its processor would otherwise stretch the strip to a square.
-        image = ImageOps.pad(image, (512, 512), color=image.getpixel((0, 0)))
+        image = ImageOps.pad(image, (512, 512), color=tuple(image.crop((0, 0, 1, 1)).tobytes()))
         options = {"do_image_splitting": False}
     content = [{"type": "image"}, {"type": "text", "text": _INSTRUCTIONS.get(kind, "Write this formula in LaTeX.")}]
     prompt = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)

@@ -70,7 +70,7 @@ def object_points(picture: Picture) -> list[tuple[float, float]]:
     edges = cv2.dilate(cv2.Canny(np.asarray(square(picture)), 60, 140), np.ones((3, 3), np.uint8))
     count, labels, stats, _ = cv2.connectedComponentsWithStats(255 - edges, connectivity=4)
     depth = cv2.distanceTransform(255 - edges, cv2.DIST_L2, 3)
-    points = []
+    points: list[tuple[float, float]] = []
     for label in sorted(range(1, count), key=lambda each: -stats[each, cv2.CC_STAT_AREA]):
         left, top, width, height, area = stats[label]
         if 30 <= area <= (2 * SIDE / POINTS_PER_SIDE) ** 2 and len(points) < 64:

@@ -100,7 +100,7 @@ def _detect_tiled(rgb: np.ndarray, engine: Engine) -> list[np.ndarray]:
         for left, right in _spans(rgb.shape[1]):
             tile = rgb[top:bottom, left:right]
             if np.ptp(tile[::2, ::2].reshape(-1, 3), axis=0).max() > 12:
-                found = _merge(found, [quad + np.float32([left, top]) for quad in engine.detect(tile)])
+                found = _merge(found, [quad + np.array([left, top], np.float32) for quad in engine.detect(tile)])
     return [quad - MARGIN for quad in found]
 
 

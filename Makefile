@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint quick lab bench
+
+demo: $(READY)
+	$(BIN)/peria demo
+
+test: lint
+	$(BIN)/pytest
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --nbmake --nbmake-timeout=900 notebooks
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The tests that need no real weights.
+quick: $(READY)
+	$(BIN)/pytest -m "not model"
+
+lab: $(READY)
+	$(BIN)/peria lab
+
+# Set VLLM_PYTHON to a Python that has vLLM; see docs/speed.md.
+bench: $(READY)
+	$(BIN)/python -m benchmarks.speed $(if $(VLLM_PYTHON),--vllm-python $(VLLM_PYTHON))
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "peria needs Python 3.11 or later; run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[dev]'
+	touch $@

@@ -1,0 +1,43 @@
+"""Time and peak memory of `peria eval` on 32 and on 320 generated test tasks, written to benchmarks/scale.json.
+
+OCR is warmed first and timed apart. The larger run is left in runs/scale, and scores the laptop model.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import peria
+from benchmarks.common import HERE, save, timed
+from peria.training.laptop import TRANSIT_KINDS
+
+WORK = HERE.parent / "runs" / "scale"
+FEW, MANY = 32, 320
+
+
+def evaluate(tasks, count):
+    out = WORK / str(count)
+    shutil.rmtree(out, ignore_errors=True)
+    process = subprocess.Popen([sys.executable, "-m", "peria", "eval", tasks, "--out", out, "--limit", str(count)])
+    seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
+    assert status == 0
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"tasks": count, "seconds": round(seconds, 1), "peak_gb": round(peak / 1e9, 2)}
+
+
+def warm(tasks):
+    for image in dict.fromkeys(task.images[0] for task in peria.load_tasks(tasks)):
+        peria.Sandbox([image]).call("text_spotting", image_index=0)
+
+
+def main():
+    tasks = peria.generate("transit", MANY, 900, WORK / "tasks", kinds=TRANSIT_KINDS, per_image=10)
+    ocr_seconds = timed(warm, tasks)[0]
+    few, many = evaluate(tasks, FEW), evaluate(tasks, MANY)
+    ratios = {f"{name}_ratio": round(many[name] / few[name], 2) for name in ("seconds", "peak_gb")}
+    save(HERE / "scale.json", ratios | {"few": few, "many": many, "ocr_seconds": round(ocr_seconds)})
+
+
+if __name__ == "__main__":
+    main()

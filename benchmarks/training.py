@@ -1,0 +1,93 @@
+"""Training speed: a policy-gradient update, and two SFT epochs."""
+
+import tempfile
+
+import torch
+
+import peria
+from benchmarks import workload
+from benchmarks.common import timed
+from peria.policies.encoder import Encoder
+from peria.policies.network import Network, load_model
+from peria.protocol import to_messages
+from peria.synthesis import demonstrations
+from peria.training.adapters import TARGETS, trainable_model
+from peria.training.update import backward, plain_backward, to_rollout
+
+EPOCHS, BATCH, RANK = 2, 4, 16
+
+
+def rollouts(encoder):
+    """No advantage is 0, so none is skipped: the worst case for us, and the same work for the plain side."""
+    stored = peria.load_run(workload.WORK / "rollouts")
+    return [to_rollout(each, [(-1) ** each.attempt] * len(each.turns), encoder) for each in stored]
+
+
+def update(network, gradient, batch):
+    optimiser = torch.optim.AdamW([each for each in network.model.parameters() if each.requires_grad], lr=1e-6)
+    gradient(network, batch)
+    optimiser.step()
+    optimiser.zero_grad()
+
+
+def our_update(repeats):
+    encoder = Encoder.load(workload.settings())
+    network, batch = Network(trainable_model(workload.settings()), encoder), rollouts(encoder)
+    # In training these features are left over from sampling. Their cost is recorded, and is counted against us.
+    images = timed(lambda: [network.features(span) for each in batch for span in each.encoding.images])[0]
+    return {"seconds": [timed(update, network, backward, batch)[0] for _ in range(repeats)], "image_seconds": images}
+
+
+def plain_update(part):
+    """A quarter of the trajectories, on the model as transformers loads it."""
+    encoder = Encoder.load(workload.settings())
+    network = Network(trainable_model(workload.settings()), encoder, fast_linear=False)
+    return {"seconds": timed(update, network, plain_backward, rollouts(encoder)[part :: workload.SAMPLES])[0]}
+
+
+def teacher_run():
+    return peria.synthesize(workload.tasks(), workload.WORK / "demonstrations", profile="laptop")
+
+
+def our_sft():
+    run = teacher_run()
+    train = peria.train_sft  # Imports are not timed, on either side.
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = timed(train, run, folder, epochs=EPOCHS, batch=BATCH, rank=RANK, profile="laptop")[0]
+    return {"seconds": seconds, "trajectories": len(demonstrations(run))}
+
+
+def stock_sft():
+    from datasets import Dataset
+    from peft import LoraConfig
+    from trl import SFTConfig, SFTTrainer
+
+    def parts(message):
+        return [
+            {"type": "text", "text": part} if isinstance(part, str) else {"type": "image", "text": None}
+            for part in message.parts
+        ]
+
+    rows = [
+        {
+            "messages": [{"role": message.role, "content": parts(message)} for message in to_messages(each)],
+            "images": [view.image for view in each.all_views],
+        }
+        for each in demonstrations(teacher_run())
+    ]
+
+    def train(folder):
+        # Its defaults of bfloat16 and gradient checkpointing would slow it on a CPU, so they are off.
+        options = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "report_to": "none"}
+        SFTTrainer(
+            load_model(workload.settings(adapter="none")),
+            SFTConfig(
+                folder, num_train_epochs=EPOCHS, per_device_train_batch_size=BATCH, save_strategy="no", **options
+            ),
+            train_dataset=Dataset.from_list(rows),
+            processing_class=workload.processor(),
+            peft_config=LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=TARGETS),
+        ).train()
+
+    with tempfile.TemporaryDirectory() as folder:
+        return {"seconds": timed(train, folder)[0], "trajectories": len(rows)}

@@ -1,0 +1,65 @@
+"""The one workload of the speed benchmarks: 16 map tasks, 4 samples each, at temperature 1, with real tools."""
+
+import peria
+from benchmarks.common import HERE, timed
+from peria.agent import run_episodes
+from peria.agent.setup import settings_from
+from peria.policies.network import load_model
+
+WORK = HERE.parent / "runs" / "bench"
+TASKS, SAMPLES = 16, 4
+KINDS = ["line_colour", "left_right", "line_colour", "above_below"]
+
+
+def settings(**options):
+    return settings_from({"profile": "laptop", "temperature": 1.0, "batch_size": TASKS * SAMPLES} | options)
+
+
+def tasks():
+    """Each on a map of its own, so that nothing is shared between tasks but the system prompt."""
+    return peria.load_tasks(peria.generate("transit", TASKS, 500, WORK / "tasks", split="train", kinds=KINDS))
+
+
+def attempts(samples=range(SAMPLES)):
+    return [(task.problem, sample) for task in tasks() for sample in samples]
+
+
+def warm_tools():
+    """Read and shrink every map once, so that OCR is equally warm for every side. Returns the seconds."""
+
+    def warm():
+        for task in tasks():
+            sandbox = peria.Sandbox(task.images)
+            sandbox.call("text_spotting", image_index=0)
+            sandbox.pictures[0].view(0, settings().image_side)
+
+    return timed(warm)[0]
+
+
+def roll_out(policy, chosen, **options):
+    seconds, trajectories = timed(list, run_episodes(chosen, policy, settings(**options)))
+    errors = [each.error for each in trajectories if each.ending == "error"]
+    assert not errors, errors[0]
+    return seconds, trajectories
+
+
+def tokens(trajectories):
+    return sum(turn.tokens for each in trajectories for turn in each.turns)
+
+
+def processor():
+    """SmolVLM's own processor at the laptop profile's pixel budget."""
+    from transformers import AutoProcessor
+
+    side = settings().image_side
+    size = {"longest_edge": side}
+    options = {"do_image_splitting": False, "size": size, "max_image_size": size, "image_seq_len": (side // 64) ** 2}
+    return AutoProcessor.from_pretrained(settings().model, **options)
+
+
+def merged_model():
+    """The laptop model as one folder, so that vLLM pays no more for LoRA than we do."""
+    folder = WORK / "merged"
+    load_model(settings()).save_pretrained(folder)
+    processor().save_pretrained(folder)
+    return folder

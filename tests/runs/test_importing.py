@@ -1,0 +1,46 @@
+import json
+
+import peria
+from tests.helpers import answer, call, quarters
+
+
+def task_folder(folder, truth, with_image=True):
+    (folder / "images").mkdir(parents=True)
+    if with_image:
+        quarters().save(folder / "input_image.png", "JPEG")
+    quarters(100, 100).save(folder / "images" / "output_1.jpg")
+    picture = {"type": "image_url", "image_url": {"url": "file:///elsewhere/x.jpg"}}
+    advice = ("user", "Some general advice about Observation 1: and so on.")
+    messages = [
+        ("user", [{"type": "text", "text": "Observation 0:"}, picture, {"type": "text", "text": "Which?"}]),
+        ("assistant", call("image_crop", bounding_box="\\boxed{0,0,500,500}")),
+        ("user", [{"type": "text", "text": "Tool executed successfully. Observation 1:"}, picture]),
+        advice,
+        ("assistant", call("text_ocr")),
+        ("user", 'Tool executed successfully.\nResult: {"task": "ocr", "text": "Observation 7: EXIT"}'),
+        advice,
+        ("assistant", call("zoom")),
+        ("user", "Tool execution failed: no such tool"),
+        advice,
+        ("assistant", answer("red")),
+    ]
+    (folder / "trajectory.json").write_text(json.dumps([{"role": role, "content": text} for role, text in messages]))
+    (folder / "meta_info.jsonl").write_text(
+        json.dumps({"id": folder.name, "question": "Which?", "answer": truth}) + "\n"
+    )
+
+
+def test_the_authors_layout(tmp_path):
+    task_folder(tmp_path / "theirs" / "a", "Red")
+    task_folder(tmp_path / "theirs" / "b", "blue", with_image=False)
+    task_folder(tmp_path / "theirs" / "c", "red")
+    (tmp_path / "theirs" / "c" / "trajectory.json").write_text("[{")
+    peria.import_run(tmp_path / "theirs", tmp_path / "run")
+    run = peria.import_run(tmp_path / "theirs", tmp_path / "run")
+    report = peria.report(run)
+    assert [report[name] for name in ("tasks", "correct", "errors")] == [3, 1, 1]
+    crop, text, failure, last = (turn.observation for turn in run["a"].turns)
+    assert (crop.view.index, crop.view.size, text.data["text"]) == (1, (100, 100), "Observation 7: EXIT")
+    assert (failure.error, last) == ("no such tool", None)
+    assert [run[name]._repr_html_().count("<img") for name in "ab"] == [3, 1]
+    assert "elsewhere" not in (run.folder / "trajectories.jsonl").read_text()
