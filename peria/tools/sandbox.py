@@ -16,7 +16,7 @@ from peria.tools.cache import cached
 from peria.tools.definition import Result, Tool
 from peria.tools.registry import TOOL_SETS, TOOLS, ToolChoice, select
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 """Raise it when a built-in tool's results change, so that cached ones are not served."""
 
 

@@ -15,7 +15,7 @@ from peria.tools.cache import cached
 if TYPE_CHECKING:
     from peria.tools.reading import Line
 
-READER_VERSION = 1
+READER_VERSION = 2
 MAX_MATCHES = 3
 LEAST_SIMILARITY, TIE = 70, 4
 

@@ -85,6 +85,16 @@ def test_a_line_across_two_tiles_is_read_once_and_whole():
     assert texts(page([(sentence, (1200, 100)), ("Tiny", (1480, 400))], (3000, 600), 24)) == [sentence, "Tiny"]
 
 
+def test_small_text_on_coloured_tags_and_a_huge_title():
+    image = Image.new("RGB", (1500, 1200), (190, 198, 205))
+    draw = ImageDraw.Draw(image)
+    draw.text((100, 60), "CITY MAP", "black", font(220))
+    for i, (name, paper) in enumerate([("Cebri", (220, 36, 31)), ("Wuton", (30, 70, 210)), ("Tidale", (0, 120, 70))]):
+        draw.rectangle((200 + 400 * i, 700, 300 + 400 * i, 750), paper)
+        draw.text((210 + 400 * i, 710), name, "white", font(15))
+    assert " ".join(texts(image)) == "CITY MAP Cebri Wuton Tidale"
+
+
 def test_a_blank_picture_has_no_text():
     assert texts(Image.new("RGB", (1005, 5), "white")) == []
 

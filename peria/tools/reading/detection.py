@@ -1,5 +1,6 @@
 """Finding lines of text at a scale that suits them, tile by tile."""
 
+import itertools
 import math
 
 import cv2
@@ -11,6 +12,8 @@ from peria.tools.backends.ocr_engines import Engine
 TILE, TILE_OVERLAP = 1600, 128
 FIRST_PASS_SIDE = 3000
 SMALLEST_SIDE = 480
+OVERVIEW_SIDE = 1024
+STROKE_LIMIT = 27
 MARGIN = 16
 SLANT_PIXELS = 5_000_000
 
@@ -20,7 +23,33 @@ def detect_lines(picture: Picture, engine: Engine) -> tuple[list[np.ndarray], fl
     quads, scale = _detect_at_fitting_scale(picture, engine)
     for low, high in ((20, 70), (-70, -20)):
         quads = _with_slanted(picture, engine, scale, quads, low, high)
-    return quads, scale
+    return _with_large(picture, engine, scale, quads), scale
+
+
+def _with_large(picture: Picture, engine: Engine, scale: float, quads: list[np.ndarray]) -> list[np.ndarray]:
+    """Add what a small look at the untouched picture finds: thick letters, and text on a busy ground."""
+    small = min(scale, OVERVIEW_SIDE / max(picture.size))
+    for found in _detect_tiled(np.asarray(picture.scaled(small)), engine, flatten=False):
+        quad = found / small
+        inside = [_shared(quad, other) > 0.3 for other in quads]
+        pieces = list(itertools.compress(quads, inside))
+        height = min(sides(quad))
+        holds_lines = any(min(sides(piece)) < min(0.6 * height, max(sides(piece)) / 2) for piece in pieces)
+        if not pieces or (height * scale > 3 * STROKE_LIMIT and not holds_lines):
+            quads = [other for other, is_inside in zip(quads, inside, strict=True) if not is_inside] + [quad]
+    return quads
+
+
+def _shared(a: np.ndarray, b: np.ndarray) -> float:
+    """The share of the smaller that lies in the other."""
+    return float(cv2.intersectConvexConvex(a, b)[0] / max(min(cv2.contourArea(a), cv2.contourArea(b)), 1e-6))
+
+
+def _flattened(rgb: np.ndarray) -> np.ndarray:
+    """Thin strokes of any colour as black on white. Detectors overlook small text on coloured patches."""
+    contrast = cv2.absdiff(rgb, cv2.medianBlur(rgb, STROKE_LIMIT))
+    strongest = np.maximum(np.maximum(contrast[..., 0], contrast[..., 1]), contrast[..., 2])
+    return np.asarray(cv2.cvtColor(255 - cv2.convertScaleAbs(strongest, alpha=1.6), cv2.COLOR_GRAY2RGB))
 
 
 def _detect_at_fitting_scale(picture: Picture, engine: Engine) -> tuple[list[np.ndarray], float]:
@@ -91,10 +120,11 @@ def _detect_at(picture: Picture, engine: Engine, scale: float) -> list[np.ndarra
     return [quad / scale for quad in _detect_tiled(np.asarray(picture.scaled(scale)), engine)]
 
 
-def _detect_tiled(rgb: np.ndarray, engine: Engine) -> list[np.ndarray]:
+def _detect_tiled(rgb: np.ndarray, engine: Engine, flatten: bool = True) -> list[np.ndarray]:
     # Detectors miss text that touches the edge, as it does in a tight crop.
     border = np.median(np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]]), axis=0).tolist()
     rgb = cv2.copyMakeBorder(rgb, MARGIN, MARGIN, MARGIN, MARGIN, cv2.BORDER_CONSTANT, value=border)
+    rgb = _flattened(rgb) if flatten else rgb
     found: list[np.ndarray] = []
     for top, bottom in _spans(rgb.shape[0]):
         for left, right in _spans(rgb.shape[1]):

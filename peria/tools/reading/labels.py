@@ -63,10 +63,9 @@ def _height(line: Line) -> float:
 
 def _type_size(line: Line) -> tuple[float, float]:
     """The height of a capital, and the depth of the baseline below the top of the ink."""
-    descends = any(character in "gjpqy(),/" for character in line.text)
     ascends = any(character not in "acegmnopqrsuvwxyz -." for character in line.text)
-    size = _height(line) / ((1.0 if ascends else 0.72) + (0.27 if descends else 0.0))
-    return size, size * (1.0 if ascends else 0.72)
+    depth = _height(line) * line.baseline
+    return depth / (1.0 if ascends else 0.72), depth
 
 
 def _spacing(upper: Line, lower: Line) -> float | None:
@@ -76,6 +75,8 @@ def _spacing(upper: Line, lower: Line) -> float | None:
     (size, base), (lower_size, lower_base) = _type_size(upper), _type_size(lower)
     if along @ lower_along < 0.97 or not 0.82 * size < lower_size < 1.22 * size:
         return None
+    if not 0.68 * upper.stroke < lower.stroke < upper.stroke / 0.68:
+        return None  # A name in bold, and a note under it.
     pairings = (lower.ink, lower.paper), (lower.paper, lower.ink)
     if min(max(math.dist(upper.ink, ink), math.dist(upper.paper, paper)) for ink, paper in pairings) > OTHER_COLOUR:
         return None

@@ -25,6 +25,10 @@ class Line:
     """Corners of the ink in pixels, clockwise from the top left of the text as it is read."""
     ink: list[float]
     paper: list[float]
+    baseline: float
+    """How far down the ink the letters stand, from 0 to 1."""
+    stroke: float
+    """The width of the pen, in pixels."""
 
     @property
     def box(self) -> tuple[float, float, float, float]:
@@ -41,7 +45,8 @@ def read_lines(picture: Picture, engine: Engine) -> list[Line]:
     lines = []
     for detected in quads:
         quad, strip, reading = _read_any_way_up(rgb, detected * scale, engine)
-        if reading.score >= engine.min_score:
+        # Hatching and pictograms read as a character or two.
+        if reading.score >= engine.min_score + (0.2 if len(reading.text) < 3 else 0):
             lines += _split(reading, strip, quad / scale)
     return lines
 
@@ -119,7 +124,13 @@ def _boundaries(text: str, offsets: list[int], xs: np.ndarray, pitch: float, str
             # Bold letters can be taken for the paper, so the two colours are compared either way round.
             change = min(np.linalg.norm(pair - before, axis=1).max() for pair in (colours, colours[::-1]))
             ends_in_icon = end == len(offsets) and _is_icon(word) and text[offsets[first - 1]].isalpha()
-            if change > OTHER_COLOUR or ends_in_icon or gaps[first] > max(3.2 * pitch, 1.3 * STRIP_HEIGHT):
+            follows_icon = first == 1 and _is_icon(text[0]) and not text[0].isalpha() and word[0].isupper()
+            if (
+                change > OTHER_COLOUR
+                or ends_in_icon
+                or follows_icon
+                or gaps[first] > max(3.2 * pitch, 1.3 * STRIP_HEIGHT)
+            ):
                 cuts.append(first)
         before = colours
     return cuts
@@ -127,7 +138,7 @@ def _boundaries(text: str, offsets: list[int], xs: np.ndarray, pitch: float, str
 
 def _is_icon(word: str) -> bool:
     """What a round pictogram is read as."""
-    return all(character in "0oO" or "\u2460" <= character <= "\u27bf" for character in word)
+    return all(character in "0oO©®" or "\u2460" <= character <= "\u27bf" for character in word)
 
 
 def _columns(strip: np.ndarray, left: float, right: float) -> np.ndarray:
@@ -158,9 +169,14 @@ def _line(text: str, strip: np.ndarray, quad: np.ndarray, left: float, right: fl
         left, right = left + columns[0], left + columns[-1] + 1
     else:
         top, bottom = 0, STRIP_HEIGHT
+    weights = inked[top:bottom].sum(1)
+    baseline = (np.flatnonzero(weights >= 0.45 * np.percentile(weights, 80))[-1] + 1) / (bottom - top)
     along, down = (quad[1] - quad[0]) / width, (quad[3] - quad[0]) / STRIP_HEIGHT
     corners = [quad[0] + x * along + y * down for x, y in ((left, top), (right, top), (right, bottom), (left, bottom))]
-    return Line(text, np.round(np.array(corners, float), 1).tolist(), ink.round().tolist(), paper.round().tolist())
+    edges = np.count_nonzero(np.diff(inked[top:bottom], axis=1, prepend=False, append=False))
+    stroke = 2 * weights.sum() / max(edges, 1) * np.linalg.norm(along)
+    rounded = np.round(np.array(corners, float), 1).tolist()
+    return Line(text, rounded, ink.round().tolist(), paper.round().tolist(), float(baseline), float(stroke))
 
 
 def _run_through_middle(rows: np.ndarray) -> tuple[int, int]:

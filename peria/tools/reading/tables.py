@@ -10,17 +10,16 @@ import numpy as np
 from peria.images import Picture
 from peria.tools.backends.ocr_engines import Engine
 from peria.tools.reading.labels import reading_order
-from peria.tools.reading.lines import read_lines
 
 SIDE = 2400
 
 
 def read_table(picture: Picture, engine: Engine) -> list[list[str]]:
-    image = picture.render(SIDE)
-    rgb = np.array(image)
+    rgb = np.array(picture.render(SIDE))
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    if np.median(grey) < 128:
-        rgb, grey = 255 - rgb, 255 - grey
+    # Light text, on a dark page or in a dark header, becomes dark text.
+    dark = _dark_ground(grey)
+    rgb[dark], grey[dark] = 255 - rgb[dark], 255 - grey[dark]
     # Thin dark strokes: text and rules, but not shaded rows.
     strokes = (cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((15, 15), np.uint8)) > 25).astype(np.uint8)
     letter = _letter_height(strokes)
@@ -31,8 +30,6 @@ def read_table(picture: Picture, engine: Engine) -> list[list[str]]:
     ink = strokes & ~cv2.dilate(across | down, np.ones((3, 3), np.uint8))
     column_rules, row_rules = _rules(down.sum(0)), _rules(across.sum(1))
     boxes = _text_boxes(ink, down, letter)
-    # Light text on a dark header has no dark strokes of its own shape, so the detector's lines fill in.
-    boxes += [line.box for line in read_lines(Picture.open(image), engine) if not _touches(line.box, boxes)]
     if not boxes:
         return []
     clean = cv2.inpaint(rgb, cv2.dilate(across | down, np.ones((3, 3), np.uint8)), 2, cv2.INPAINT_TELEA)
@@ -59,14 +56,26 @@ def _rules(lengths: np.ndarray) -> list[float]:
 
 def _text_boxes(ink: np.ndarray, down: np.ndarray, letter: int) -> list[Sequence[float]]:
     """Runs of words. Text detectors skip lone digits and run across narrow columns; the ink itself does neither."""
-    runs = cv2.morphologyEx(ink, cv2.MORPH_CLOSE, np.ones((max(1, letter // 4), round(1.1 * letter) | 1), np.uint8))
+    runs = cv2.morphologyEx(ink, cv2.MORPH_CLOSE, np.ones((1, round(1.1 * letter) | 1), np.uint8))
     runs &= ~cv2.dilate(down, np.ones((1, 3), np.uint8))
     stats = cv2.connectedComponentsWithStats(runs)[2][1:]
-    return [(x, y, x + width, y + height) for x, y, width, height, _ in stats if 0.5 * letter <= height < 4 * letter]
+    boxes: list[Sequence[float]] = []
+    for x, y, width, height, _ in (each for each in stats if 0.5 * letter <= each[3] < 6 * letter):
+        cuts = [y, y + height]
+        if height > 2 * letter:  # Two lines whose tails touch part where the ink is thinnest.
+            cuts.insert(1, y + letter + int(ink[y + letter : y + height - letter, x : x + width].sum(1).argmin()))
+        boxes += [(x, top, x + width, bottom) for top, bottom in itertools.pairwise(cuts)]
+    return boxes
 
 
-def _touches(box: Sequence[float], others: Sequence[Sequence[float]]) -> bool:
-    return any(box[0] < other[2] and other[0] < box[2] and box[1] < other[3] and other[1] < box[3] for other in others)
+def _dark_ground(grey: np.ndarray) -> np.ndarray:
+    """The boxes of the large dark areas. Rules and letters are too thin to count."""
+    solid = cv2.morphologyEx((grey < 128).astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
+    ground = np.zeros(grey.shape, bool)
+    for x, y, width, height, area in cv2.connectedComponentsWithStats(solid)[2][1:]:
+        if width > 0.1 * grey.shape[1] and area > 0.4 * width * height:
+            ground[y : y + height, x : x + width] = True
+    return ground
 
 
 def _strip(rgb: np.ndarray, box: Sequence[float], letter: int) -> np.ndarray:
@@ -83,8 +92,14 @@ def _arrange(
     xs, ys = ([(box[axis] + box[axis + 2]) / 2 for box in boxes] for axis in (0, 1))
     column_edges = [x for x in column_rules if min(xs) < x < max(xs)]
     row_edges = [y for y in row_rules if min(ys) < y < max(ys)]
-    if not (column_edges and len(row_edges) + 1 >= len(lines) / 2):
-        row_edges = [(ys[above[0]] + ys[below[0]]) / 2 for above, below in itertools.pairwise(lines)]
+    # In a full grid, close lines with no rule between them share a cell. Otherwise each line is a row.
+    is_grid = bool(column_edges) and len(row_edges) + 1 >= len(lines) / 2
+    leading = 2.2 * np.median([box[3] - box[1] for box in boxes])
+    row_edges = [
+        (above + below) / 2
+        for above, below in itertools.pairwise(ys[line[0]] for line in lines)
+        if not is_grid or below - above > leading or any(above < edge < below for edge in row_edges)
+    ]
     if len(column_edges) + 1 < np.median([len(line) for line in lines]) or not column_edges:
         column_edges = _gutters(boxes, lines)
     grid = [[""] * (len(column_edges) + 1) for _ in range(len(row_edges) + 1)]

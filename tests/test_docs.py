@@ -1,0 +1,26 @@
+import re
+
+import pytest
+
+from peria.settings import Settings
+from peria.tools import TOOL_SETS
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(example, {})
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize(
+    ("page", "names"), [("settings.md", list(Settings.model_fields)), ("tools.md", TOOL_SETS["all"])]
+)
+def test_the_reference_is_complete(page, names):
+    text = (ROOT / "docs" / page).read_text()
+    assert [name for name in names if f"`{name}" not in text] == []
