@@ -1,10 +1,13 @@
 """The one workload of the speed benchmarks: 16 map tasks, 4 samples each, at temperature 1, with real tools."""
 
+import shutil
+
 import peria
 from benchmarks.common import HERE, timed
 from peria.agent import run_episodes
 from peria.agent.setup import settings_from
-from peria.policies.network import load_model
+from peria.policies.encoder import Encoder
+from peria.policies.export import budget_processor, export_model
 
 WORK = HERE.parent / "runs" / "bench"
 TASKS, SAMPLES = 16, 4
@@ -48,18 +51,10 @@ def tokens(trajectories):
 
 
 def processor():
-    """SmolVLM's own processor at the laptop profile's pixel budget."""
-    from transformers import AutoProcessor
-
-    side = settings().image_side
-    size = {"longest_edge": side}
-    options = {"do_image_splitting": False, "size": size, "max_image_size": size, "image_seq_len": (side // 64) ** 2}
-    return AutoProcessor.from_pretrained(settings().model, **options)
+    return budget_processor(settings().model, Encoder.load(settings()).family)
 
 
 def merged_model():
     """The laptop model as one folder, so that vLLM pays no more for LoRA than we do."""
-    folder = WORK / "merged"
-    load_model(settings()).save_pretrained(folder)
-    processor().save_pretrained(folder)
-    return folder
+    shutil.rmtree(WORK / "merged", ignore_errors=True)
+    return export_model(settings(), WORK / "merged", merge=True)

@@ -194,6 +194,21 @@ def import_run(path: Path, out: OutRun) -> None:
     report(out)
 
 
+@app.command("export-model")
+def export_model(
+    out: Annotated[Path, typer.Option(help="A new folder.")],
+    merge: Annotated[bool, typer.Option(help="Merge the adapter in, rather than leave it to be loaded.")] = False,
+    model: Model = None,
+    adapter: Adapter = None,
+    set_: Set = None,
+) -> None:
+    """Save SmolVLM at its pixel budget, for vLLM or another server."""
+    from peria.policies.export import export_model as export
+    from peria.settings import resolve
+
+    _say(str(export(resolve(**_options(set_, model=model, adapter=adapter)), out, merge)))
+
+
 @app.command()
 def lab(folder: Annotated[Path, typer.Argument(help="Where the notebooks go.")] = Path("notebooks")) -> None:
     """Open the notebooks in JupyterLab. Missing ones are copied in; yours are left as they are."""

@@ -64,6 +64,7 @@ class Idefics3(Family):
         super().__init__(config, image_side)
         self._cell = config.vision_config.patch_size * config.scale_factor
         self._cells = max(1, min(image_side, config.vision_config.image_size) // self._cell)
+        self.side = self._cells * self._cell
 
     def header(self, role: str) -> str:
         return f"{role.capitalize()}:" + ("" if role == "assistant" else " ")
@@ -72,7 +73,7 @@ class Idefics3(Family):
         return self._cells, self._cells
 
     def fit(self, image: Image.Image) -> Image.Image:
-        return image.resize((self._cells * self._cell,) * 2, Image.Resampling.LANCZOS)
+        return image.resize((self.side, self.side), Image.Resampling.LANCZOS)
 
     def image_inputs(self, images: Sequence[Image.Image]) -> dict[str, torch.Tensor]:
         return {"pixel_values": torch.stack([self._normalised(image) for image in images])[None]}

@@ -66,7 +66,7 @@ class VllmPolicy(ServedPolicy):
         if (seen := response.get("prompt_token_ids")) and seen != prompt.ids:
             raise ModelError(
                 f"vLLM made {len(seen)} prompt tokens where the encoder makes {len(prompt.ids)}; "
-                "start it with the image settings in docs/serving.md."
+                "serve a copy with the same image settings, as docs/serving.md shows."
             )
         logprobs = [entry["logprob"] for entry in choice["logprobs"]["content"]]
         return Reply(self.encoder.decode(ids), ids, logprobs, len(ids), cut=ids[-1] != self.encoder.end_id)

@@ -22,8 +22,8 @@ STYLE = """<style>
 .peria p,.peria pre{margin:0 0 6px;white-space:pre-wrap;overflow-wrap:anywhere}
 .peria pre{font:12.5px/1.4 ui-monospace,monospace;background:#8882;padding:6px 8px;max-height:14em;overflow:auto}
 .peria small,.peria figcaption{display:block;font-size:12px;opacity:.75}
-.peria figure{margin:0;max-width:100%}.peria img{display:block;max-width:min(100%,400px);max-height:400px;margin:0}
-.peria .seen img{max-width:200px;max-height:200px}
+.peria figure{margin:0;max-width:100%}.peria img{display:block;max-width:400px;max-height:400px;margin:0}
+.peria .seen{max-width:200px}.peria .seen img{max-width:200px;max-height:200px}
 .peria .bad{border-left:3px solid #d55e00}.peria .answer{font-size:17px;font-weight:600}
 </style>"""
 

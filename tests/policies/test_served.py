@@ -9,7 +9,8 @@ import pytest
 
 import peria
 from peria.policies.chat import turn_text
-from peria.settings import LAPTOP_MODEL
+from peria.policies.export import export_model
+from peria.settings import resolve
 from tests.helpers import answer, call, completion, fake_server, free_port, peria_cli, quarters, wait_for, write_tasks
 
 KEY = "sk-test-0123456789abcdef"
@@ -136,13 +137,8 @@ def test_the_key_reaches_the_server_and_nowhere_else(tmp_path, status):
 @pytest.mark.model
 def test_against_transformers_serve(tmp_path):
     port = free_port()
-    command = [os.path.join(os.path.dirname(sys.executable), "transformers"), "serve", LAPTOP_MODEL]
-    # This copy's processor is told not to split images, which would take the test minutes.
-    from transformers import AutoModelForImageTextToText, AutoProcessor
-
-    AutoModelForImageTextToText.from_pretrained(LAPTOP_MODEL, dtype="float32").save_pretrained(tmp_path / "model")
-    AutoProcessor.from_pretrained(LAPTOP_MODEL, do_image_splitting=False).save_pretrained(tmp_path / "model")
-    command[-1] = model = str(tmp_path / "model")
+    model = str(export_model(resolve(), tmp_path / "model"))
+    command = [os.path.join(os.path.dirname(sys.executable), "transformers"), "serve", model]
     server = subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port), "--device", "cpu"])
 
     def is_up():

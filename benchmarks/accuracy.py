@@ -1,0 +1,44 @@
+"""The laptop model on real pictures, with and without tools.
+
+    python -m benchmarks.accuracy DATA
+
+DATA holds transit/, blindtest/ and gameqa/. The runs resume in runs/eval. Copies are recorded in data/runs without
+the pictures and the questions, which belong to others.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import peria
+from benchmarks.common import HERE
+from peria.runs import RunWriter
+from peria.viz.text import comparison_text, report_text
+
+KEPT_METADATA = ("category", "task", "game")
+
+
+def record(run):
+    folder = HERE.parent / "data" / "runs" / run.folder.name
+    shutil.rmtree(folder, ignore_errors=True)
+    with RunWriter(folder, run.manifest) as writer:
+        for trajectory in run:
+            trajectory.question = trajectory.prompt = "(not included)"
+            trajectory.metadata = {name: value for name, value in trajectory.metadata.items() if name in KEPT_METADATA}
+            writer.add(trajectory, images=False)
+
+
+def main(data):
+    for name in ("transit", "blindtest", "gameqa"):
+        runs = [
+            peria.evaluate(data / name / "tasks.jsonl", HERE.parent / "runs" / "eval" / f"{name}-{label}", mode=mode)
+            for label, mode in (("direct", "direct"), ("tools", "auto"))
+        ]
+        for run in runs:
+            record(run)
+            print(report_text(peria.report(run)))
+        print(name, comparison_text(peria.compare(*runs)))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,46 @@
+"""SmolVLM as a folder that a server runs exactly as the local policy does."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoProcessor
+
+from peria.devices import quiet_transformers
+from peria.errors import ModelError
+from peria.policies.families import Idefics3, family_of
+from peria.policies.network import load_model
+from peria.settings import Settings
+
+
+def export_model(settings: Settings, out: Path, merge: bool = False) -> Path:
+    """Save the model rebuilt for its pixel budget: vLLM takes images only at the size in a model's config."""
+    if out.exists() and any(out.iterdir()):
+        raise ModelError(f"{out} is not empty; choose a new folder.")
+    model = load_model(settings if merge else settings.model_copy(update={"adapter": None}))
+    family = family_of(model.config, settings.image_side)
+    if not isinstance(family, Idefics3):
+        raise ModelError(f"Only SmolVLM needs exporting; serve {settings.model} as it is.")
+    _shrink_position_table(model, family.side)
+    with quiet_transformers():
+        model.save_pretrained(out)
+        budget_processor(settings.model, family).save_pretrained(out)
+    return out
+
+
+def budget_processor(name: str, family: Idefics3) -> Any:
+    size, (rows, columns) = {"longest_edge": family.side}, family.grid((1, 1))
+    return AutoProcessor.from_pretrained(
+        name, do_image_splitting=False, size=size, max_image_size=size, image_seq_len=rows * columns
+    )
+
+
+@torch.no_grad()
+def _shrink_position_table(model: Any, side: int) -> None:
+    """Keep just the position embeddings that the full table gives an image of this side."""
+    embeddings, used = model.model.vision_model.embeddings, []
+    hook = embeddings.position_embedding.register_forward_hook(lambda module, ids, rows: used.append(rows[0]))
+    model.model.vision_model(pixel_values=torch.ones(1, 3, side, side, dtype=model.dtype, device=model.device))
+    hook.remove()
+    embeddings.position_embedding = torch.nn.Embedding.from_pretrained(used[0])
+    model.config.vision_config.image_size = side

@@ -1,0 +1,21 @@
+import pytest
+import torch
+
+import peria
+from peria.policies.encoder import Encoder
+from peria.policies.export import export_model
+from peria.policies.network import load_model
+from peria.settings import resolve
+from tests.helpers import answer, quarters
+
+
+@pytest.mark.model
+@torch.no_grad()
+def test_the_exported_model_computes_what_the_original_does(tmp_path):
+    settings = resolve()
+    exported = load_model(resolve(model=export_model(settings, tmp_path, merge=True)))
+    encoder = Encoder.load(settings)
+    trajectory = peria.ask(quarters(), "Which?", policy=peria.ScriptedPolicy([answer("x")]), mode="direct")
+    inputs = encoder.model_inputs(encoder.encode(trajectory))
+    assert exported.config.vision_config.image_size == 256
+    torch.testing.assert_close(exported(**inputs).logits, load_model(settings)(**inputs).logits, atol=1e-3, rtol=0)
