@@ -4,49 +4,48 @@ from collections.abc import Sequence
 
 from cachetools import LRUCache
 
-ORDERS = (6, 3, 2)
-COPY_ORDER = 2
+ORDERS = (8, 5, 3, 2, 1)
+SURE_AFTER = 3
 
 
 class Drafter:
     """A guess is only ever checked against the model's own sample, so it changes the time and never the text."""
 
     def __init__(self) -> None:
-        # Context: the token that followed it last, and how often in a row, less misses.
+        # For a context: the token that followed it last, and how many times in a row it has.
         self._next: LRUCache[tuple[int, ...], tuple[int, int]] = LRUCache(100_000)
 
-    def learn(self, ids: Sequence[int], start: int) -> None:
+    def learn(self, ids: Sequence[int], start: int = 0) -> None:
         """Remember what followed what, for the tokens from `start`."""
-        for index in range(max(start, max(ORDERS)), len(ids)):
-            for order in ORDERS:
-                context = tuple(ids[index - order : index])
+        for index in range(start, len(ids)):
+            for context in (tuple(ids[index - order : index]) for order in ORDERS if order <= index):
                 token, streak = self._next.get(context, (ids[index], 0))
                 self._next[context] = (token, streak + 1) if token == ids[index] else (ids[index], 0)
 
     def draft(self, ids: list[int], count: int, bold: bool) -> list[int]:
-        """Up to `count` tokens. `bold` also copies from the sequence itself, which pays when compute is spare."""
+        """Up to `count` tokens. A wrong guess is nearly free when few sequences run, and `bold` takes that chance."""
         text = list(ids)
-        source = None
-        while len(text) - len(ids) < count:
-            known = (self._next.get(tuple(text[-order:])) for order in ORDERS)
-            token = next((entry[0] for entry in known if entry and entry[1] >= (1 if bold else 3)), None)
-            if token is None and bold:
-                source = source if source is not None and text[source - 1] == text[-1] else _earlier_match(text)
-                if source is not None:
-                    token, source = text[source], source + 1
-            if token is None:
-                break
+        while len(text) - len(ids) < count and (token := self._guess(text, bold)) is not None:
             text.append(token)
         return text[len(ids) :]
 
+    def _guess(self, text: list[int], bold: bool) -> int | None:
+        """By the longest context that is known, from other turns or from this sequence itself."""
+        source, matched = _earlier_match(text) if bold else (0, 0)
+        for order in ORDERS if bold else ORDERS[:-1]:
+            token, streak = self._next.get(tuple(text[-order:]), (0, 0))
+            if streak >= (1 if bold else SURE_AFTER) and order >= matched - 2:
+                return token
+        return text[source] if matched >= 2 else None
 
-def _earlier_match(text: list[int]) -> int | None:
-    """The index after the longest, and then the latest, earlier occurrence of the text's ending."""
-    best, best_length = None, COPY_ORDER - 1
-    for end in range(len(text) - 1, 0, -1):
+
+def _earlier_match(text: list[int]) -> tuple[int, int]:
+    """The index after the longest, and then the latest, earlier occurrence of the text's ending, and its length."""
+    best = 0, 0
+    for end in range(len(text) - 1, max(0, len(text) - 2000), -1):
         length = 0
-        while length < min(end, 8) and text[end - 1 - length] == text[-1 - length]:
+        while length < min(end, ORDERS[0]) and text[end - 1 - length] == text[-1 - length]:
             length += 1
-        if length > best_length:
-            best, best_length = end, length
+        if length > best[1]:
+            best = end, length
     return best

@@ -10,8 +10,10 @@ from peria.policies.base import Outcome, OutOfTokens, Policy, Reply, turn_seed
 from peria.policies.encoder import Encoder
 from peria.policies.network import Network, load_model
 from peria.policies.sampler import Request, Sampler
+from peria.protocol.prompts import boilerplate
 from peria.records import Trajectory
 from peria.settings import Settings, adapter_digest, policy_name
+from peria.tools import select
 
 _last_loaded: dict[Any, Sampler] = {}
 
@@ -22,6 +24,9 @@ class LocalPolicy(Policy):
         self.sampler, self.settings = sampler, settings
         self.encoder = sampler.network.encoder
         self._refused: list[Outcome] = []
+        if sampler.drafter and not sampler.computed_tokens:
+            for text in boilerplate(select(settings.tools)):
+                sampler.drafter.learn(self.encoder.text(text))
 
     @classmethod
     def load(cls, settings: Settings) -> "LocalPolicy":

@@ -19,7 +19,7 @@ IDLE_BYTES = 256 * 2**20
 SPARE_ROOM = 96
 WORTH_WAITING = 24
 """A new branch waits for another to compute a shared prefix at least this long."""
-FEW_BRANCHES, MOST_DRAFTED = 4, 12
+FEW_BRANCHES, MOST_DRAFTED = 4, 8
 
 
 @dataclass(eq=False)

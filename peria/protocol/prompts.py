@@ -49,6 +49,15 @@ def system_prompt(tools: Sequence[Tool], mode: Mode, style: str, native: bool = 
     return f"{rules}\n\nWrite a call as {CALL_FORM} and end your turn there.\n\nTools:\n{entries}"
 
 
+def boilerplate(tools: Sequence[Tool]) -> list[str]:
+    """Stretches that turns are likely to hold. A sampler drafts from them until it has seen real turns."""
+    stretches = ["<think>", ".</think><answer>", "</answer>", '"}}</action>']
+    for tool in tools:
+        first = "".join(f',"{name}":"' for name in list(tool.arguments.model_fields)[1:2])
+        stretches.append(f'.</think><action>{{"name":"{tool.name}","arguments":{{"image_index":0{first}')
+    return stretches
+
+
 def question_prompt(problem: Problem) -> str:
     lines = [problem.question.strip()]
     if problem.choices and not problem.lists_choices(problem.labels):
