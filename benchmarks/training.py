@@ -14,7 +14,7 @@ from peria.synthesis import demonstrations
 from peria.training.adapters import TARGETS, trainable_model
 from peria.training.update import backward, plain_backward, to_rollout
 
-EPOCHS, BATCH, RANK = 2, 4, 16
+SFT_TASKS, EPOCHS, BATCH, RANK = 8, 2, 4, 16
 
 
 def rollouts(encoder):
@@ -46,7 +46,7 @@ def plain_update(part):
 
 
 def teacher_run():
-    return peria.synthesize(workload.tasks(), workload.WORK / "demonstrations", profile="laptop")
+    return peria.synthesize(workload.tasks()[:SFT_TASKS], workload.WORK / "demonstrations", profile="laptop")
 
 
 def our_sft():

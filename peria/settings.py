@@ -119,9 +119,8 @@ def resolve(profile: str | None = None, **given: Any) -> Settings:
 
 
 def _default_profile(given: dict[str, Any]) -> str:
-    if "base_url" in given and "adapter" not in given and given.get("model") != LAPTOP_MODEL:
-        return "laptop" if given.get("api") == "vllm" and "model" not in given else "served"
-    return "laptop"
+    is_other_model = given.get("model", LAPTOP_MODEL) != LAPTOP_MODEL
+    return "served" if "base_url" in given and "adapter" not in given and is_other_model else "laptop"
 
 
 def adapter_folder(adapter: str) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 import openai
 
 from peria.errors import RunError
-from peria.policies.base import OutOfTokens, Reply, turn_seed
+from peria.policies.base import OutOfTokens, Reply
 from peria.policies.served import EmptyReply, ServedPolicy, Server, data_url
 from peria.protocol import Message, to_messages
 from peria.records import Trajectory, View
@@ -27,8 +27,6 @@ class ChatPolicy(ServedPolicy):
             "messages": chat_messages(trajectory, is_native),
             "temperature": settings.temperature,
         }
-        if settings.temperature:
-            request["seed"] = turn_seed(settings, trajectory)
         if is_native:
             request["tools"] = [
                 {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}

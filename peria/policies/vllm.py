@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from peria.errors import ModelError
-from peria.policies.base import Reply, turn_seed
+from peria.policies.base import Reply
 from peria.policies.encoder import Encoder, Encoding, pixels
 from peria.policies.served import EmptyReply, ServedPolicy, data_url
 from peria.records import Trajectory
@@ -47,10 +47,10 @@ class VllmPolicy(ServedPolicy):
                 {"type": "image_url", "url": data_url(encoder.family.fit(pixels(span.view)))} for span in prompt.images
             ],
             "return_token_ids": True,
+            # No seed: vLLM on a CPU stops when it has to split a seeded prompt over two steps.
             "sampling_params": {
                 "max_tokens": encoder.room(prompt, self.settings),
                 "temperature": self.settings.temperature,
-                "seed": turn_seed(self.settings, trajectory),
                 "logprobs": 0,
                 "stop_token_ids": [encoder.end_id],
                 "logit_bias": dict.fromkeys(encoder.banned_ids, -100.0),

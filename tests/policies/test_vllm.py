@@ -31,6 +31,7 @@ def test_it_sends_ids_with_one_placeholder_an_image_and_keeps_the_sampled_ids(ti
         trajectory = peria.ask(quarters(), "Which?", base_url=url, model=tiny_model, api="vllm", profile="smoke")
     assert (trajectory.answer, [turn.token_ids for turn in trajectory.turns]) == ("red", script)
     first, second = requests
+    assert "seed" not in second["sampling_params"]
     assert second["path"] == "/inference/v1/generate"
     assert second["token_ids"].count(encoder.placeholder_id) == len(second["content_parts"]) == 2
     assert second["token_ids"][: len(first["token_ids"]) + len(script[0])] == first["token_ids"] + script[0]
