@@ -1,6 +1,6 @@
 """Time and peak memory of `peria eval` on 32 and on 320 generated test tasks, written to benchmarks/scale.json.
 
-OCR is warmed first and timed apart. The larger run is left in runs/scale, and scores the laptop model.
+OCR is run beforehand. The larger run also scores the laptop model, and is recorded in data/runs without its images.
 """
 
 import os
@@ -33,10 +33,13 @@ def warm(tasks):
 
 def main():
     tasks = peria.generate("transit", MANY, 900, WORK / "tasks", kinds=TRANSIT_KINDS, per_image=10)
-    ocr_seconds = timed(warm, tasks)[0]
+    warm(tasks)
     few, many = evaluate(tasks, FEW), evaluate(tasks, MANY)
+    recorded = HERE.parent / "data" / "runs" / "generated-transit-tools"
+    shutil.rmtree(recorded, ignore_errors=True)
+    peria.load_run(WORK / str(MANY)).export(recorded, images=False)
     ratios = {f"{name}_ratio": round(many[name] / few[name], 2) for name in ("seconds", "peak_gb")}
-    save(HERE / "scale.json", ratios | {"few": few, "many": many, "ocr_seconds": round(ocr_seconds)})
+    save(HERE / "scale.json", ratios | {"few": few, "many": many})
 
 
 if __name__ == "__main__":

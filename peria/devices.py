@@ -1,5 +1,7 @@
 """Where models run, and loading them without noise."""
 
+import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +12,12 @@ def pick_device(wanted: str | None = None) -> str:
     if wanted:
         return wanted
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def release_freed_memory() -> None:
+    """glibc keeps freed blocks, and KV caches of ever-changing sizes seldom fit them again."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
 
 
 @contextmanager

@@ -1,11 +1,16 @@
 """Frozen float32 linear layers through oneDNN, which on some CPUs is far faster than torch's default."""
 
+import os
 import time
 from functools import cache
 from typing import Any
 
 import torch
 from torch import nn
+
+# oneDNN compiles a kernel for each number of rows, and by default keeps 1,024 of them, half a gigabyte.
+for _cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache_size, "96")
 
 
 def _product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:

@@ -10,12 +10,14 @@ from typing import Any
 
 import torch
 
+from peria.devices import release_freed_memory
 from peria.policies.drafting import Drafter
 from peria.policies.encoder import Encoding, ImageSpan, shared_length
 from peria.policies.network import Network, attention, causal_mask
 
 STEP_TOKENS = 1024
 IDLE_BYTES = 256 * 2**20
+RELEASE_EVERY = 12
 SPARE_ROOM = 96
 WORTH_WAITING = 24
 """A new branch waits for another to compute a shared prefix at least this long."""
@@ -60,6 +62,7 @@ class Sampler:
         self.idle: list[Branch] = []
         """Finished branches, oldest first, kept for the turns that extend them."""
         self.computed_tokens = 0
+        self._caches_made = 0
 
     def add(self, prompt: Encoding, request: Request) -> None:
         keys = prompt.keys
@@ -126,6 +129,9 @@ class Sampler:
         return True
 
     def _copy(self, source: Branch | None, count: int, length: int) -> torch.Tensor:
+        self._caches_made += 1
+        if self._caches_made % RELEASE_EVERY == 0:
+            release_freed_memory()
         config = self.network.decoder.config
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         shape = (
