@@ -11,7 +11,18 @@ import peria
 from peria.policies.chat import turn_text
 from peria.policies.export import export_model
 from peria.settings import resolve
-from tests.helpers import answer, call, completion, fake_server, free_port, peria_cli, quarters, wait_for, write_tasks
+from tests.helpers import (
+    answer,
+    call,
+    completion,
+    fake_server,
+    free_port,
+    page,
+    peria_cli,
+    quarters,
+    wait_for,
+    write_tasks,
+)
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -150,9 +161,11 @@ def test_against_transformers_serve(tmp_path):
 
     try:
         wait_for(is_up, 240)
-        image = quarters().crop((0, 0, 200, 100))
         options = {"base_url": f"http://127.0.0.1:{port}/v1", "model": model, "mode": "direct", "profile": "laptop"}
-        assert "red" in peria.ask(image, "What colour is this image?", **options).answer.lower()
+        pages = [page([(word, (20, 90))], (256, 256), 60) for word in ("HELLO", "WORLD")]
+        served = [peria.ask(each, "What does it say?", **options).answer for each in pages]
+        assert served == [peria.ask(each, "What does it say?", mode="direct").answer for each in pages]
+        assert "hello" in served[0].lower() and served[0] != served[1]
     finally:
         server.kill()
         server.wait()
