@@ -33,3 +33,10 @@ def one_line(error: BaseException, limit: int = 300) -> str:
     """Another library's message, fit to stand inside one of ours."""
     text = " ".join(str(error).split()) or type(error).__name__
     return text if len(text) <= limit else text[:limit] + "..."
+
+
+def require_positive(**numbers: float | None) -> None:
+    """None stands for a default, and passes."""
+    for name, number in numbers.items():
+        if number is not None and not (isinstance(number, int | float) and number > 0):
+            raise PeriaError(f"{name} is {number!r}; give a number above 0.")

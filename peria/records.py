@@ -154,6 +154,8 @@ class Turn(Record):
     """How many tokens were generated, where the policy says."""
     cut: bool = False
     """The reply hit a token limit."""
+    planned: str | None = None
+    """In synthesis, the tool that the teacher's plan named."""
 
 
 class Score(Record):
@@ -169,6 +171,38 @@ class Score(Record):
 class Fork(Record):
     trajectory: str
     turn: int
+
+
+class Link(Record):
+    """How one branch bears on another, as in `supports`, `refutes` or `revises`."""
+
+    source: str
+    kind: str
+    target: str
+
+
+class Search(Record):
+    """What it took a teacher to reach a trajectory."""
+
+    rounds: int = 0
+    requests: int = 0
+    tokens: int = 0
+    rejected: list[str] = Field(default_factory=list)
+    few_options: bool = False
+    """The question has so few options that a rejection gives its truth away."""
+
+
+class Credit(Record):
+    """What RL made of a rollout."""
+
+    update: int
+    group: int
+    """Rollouts of one prompt share this number."""
+    rewards: dict[str, float]
+    advantages: list[float]
+    """One for each turn."""
+    step_groups: list[int | None]
+    """Turns of a group with the same number here were compared with one another."""
 
 
 class Trajectory(Record):
@@ -192,6 +226,22 @@ class Trajectory(Record):
     """None while it is running."""
     error: str | None = None
     seconds: float = 0.0
+    temperature: float | None = None
+    turn_tokens: int | None = None
+    """These two stand in for the settings of the same name."""
+    offered: Any = Field(default=None, exclude=True, repr=False)
+    """The tools on offer, in the process that runs it."""
+    # Filled in by a strategy.
+    branches: list[Trajectory] = Field(default_factory=list)
+    """Every model call that was made. `turns` repeats those of the branch named in `chosen`."""
+    chosen: str | None = None
+    links: list[Link] = Field(default_factory=list)
+    role: str | None = None
+    merit: float | None = None
+    """A branch's job, and how the strategy rated it."""
+    # Filled in by synthesis and RL.
+    search: Search | None = None
+    credit: Credit | None = None
     # Filled in by scoring, after the policy has finished.
     truth: str | list[str] | None = None
     score: Score | None = None
@@ -206,6 +256,16 @@ class Trajectory(Record):
     def all_views(self) -> list[View]:
         made = [turn.observation.view for turn in self.turns if turn.observation and turn.observation.view]
         return self.views + made
+
+    @property
+    def stored_views(self) -> list[View]:
+        return self.all_views + [view for branch in self.branches for view in branch.all_views]
+
+    @property
+    def spent_turns(self) -> list[Turn]:
+        """Each model call once: a fork inherits its first turns, and does not pay for them again."""
+        own = (each.turns[each.forked_from.turn if each.forked_from else 0 :] for each in self.branches)
+        return [turn for turns in own for turn in turns] if self.branches else self.turns
 
     def _repr_html_(self) -> str:
         # Jupyter looks for this method. The viewer is found by name, so that records depend on nothing.

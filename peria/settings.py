@@ -43,7 +43,15 @@ class Settings(BaseModel):
     api: Literal["chat", "tools", "vllm"] = "chat"
     """How a server is spoken to: the text protocol, native tool calls, or vLLM's token ids."""
     mode: Mode = "auto"
-    strategy: Literal["react"] = "react"
+    strategy: str = "react"
+    peers: tuple[str, ...] = ()
+    """Other policies for a strategy: the first reviews, and all debate."""
+    budget_tokens: int | None = Field(default=None, ge=1)
+    budget_calls: int | None = Field(default=None, ge=1)
+    """What one attempt may spend over all its branches: generated tokens, and model calls."""
+    blank_results: bool = False
+    """A control: tools run, and the model is shown an empty result or a grey image."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     tools: tuple[str, ...] = ("all",)
     prompts: Literal["short", "full"] = "full"
     backends: BackendSettings = BackendSettings()
@@ -86,6 +94,14 @@ PROFILES: dict[str, dict[str, Any]] = {
     "gpu": {"model": "Qwen/Qwen3-VL-2B-Thinking", "batch_size": 8},
     "served": {},
 }
+_SMALL_TRAINING = {"sft_rate": 1e-3, "sft_batch": 4, "rl_rate": 1e-4, "rl_prompts": 16, "checkpointing": False}
+_LARGE_TRAINING = {"sft_rate": 1e-4, "sft_batch": 1, "rl_rate": 1e-5, "rl_prompts": 64, "checkpointing": True}
+TRAINING: dict[str, dict[str, Any]] = {
+    "smoke": _SMALL_TRAINING | {"rl_prompts": 2},
+    "laptop": _SMALL_TRAINING,
+    "gpu": _LARGE_TRAINING,
+    "served": _LARGE_TRAINING,
+}
 
 
 def resolve(profile: str | None = None, **given: Any) -> Settings:
@@ -99,7 +115,8 @@ def resolve(profile: str | None = None, **given: Any) -> Settings:
     values = dict(PROFILES[profile])
     speaks_tokens = "base_url" not in given or given.get("api") == "vllm"
     is_default_model = "model" not in given and values.get("model") == LAPTOP_MODEL
-    wanted = "laptop" if is_default_model and speaks_tokens and given.get("mode") != "direct" else "none"
+    uses_tools = given.get("mode") != "direct" and given.get("strategy") not in ("zero_shot", "cot")
+    wanted = "laptop" if is_default_model and speaks_tokens and uses_tools else "none"
     adapter = str(given.pop("adapter", wanted))
     if adapter != "none":
         if not speaks_tokens:

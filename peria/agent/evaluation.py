@@ -10,8 +10,9 @@ from typing import Any
 from PIL import Image
 from tqdm.auto import tqdm
 
-from peria.agent.loop import run_episodes, trajectory_id
-from peria.agent.setup import settings_from
+from peria.agent.loop import run_episodes
+from peria.agent.setup import prepare
+from peria.agent.workspace import Strategy, trajectory_id
 from peria.errors import PeriaError, TaskError
 from peria.images.loading import read_bytes
 from peria.images.picture import pixel_hash
@@ -45,8 +46,9 @@ def evaluate(
         raise PeriaError("The limit and the number of samples must be at least 1.")
     if samples > 1 and options.get("temperature") is None:
         options["temperature"] = 1.0  # At 0 they would all be the same.
-    settings = settings_from(options, has_policy=policy is not None)
-    all_tasks = load_tasks(tasks) if isinstance(tasks, str | os.PathLike) else tasks
+    all_tasks = as_tasks(tasks)
+    prints = fingerprints(all_tasks)
+    settings, strategy = prepare(options, policy is not None, {name: each.split()[1] for name, each in prints.items()})
     chosen = {task.id: task for task in all_tasks[:limit]}
     manifest = make_manifest(
         settings,
@@ -55,7 +57,8 @@ def evaluate(
         planned=len(chosen) * samples,
         judge=judge and getattr(judge, "__name__", type(judge).__name__),
         prompt_digest=_digest(system_prompt(select(settings.tools), settings.mode, settings.prompts)),
-        tasks=fingerprints(all_tasks),
+        strategy_digest=strategy.digest,
+        tasks=prints,
     )
     with RunWriter(out, manifest) as writer:
         done = set()
@@ -63,7 +66,7 @@ def evaluate(
             if earlier.ending != "error":
                 done.add(earlier.id)
                 if earlier.score and earlier.score.judge_error and earlier.task_id in chosen:
-                    writer.add(_scored(earlier, chosen[earlier.task_id], judge))
+                    writer.add(scored(earlier, chosen[earlier.task_id], judge))
         attempts = [
             (task.problem, attempt)
             for task in chosen.values()
@@ -73,15 +76,19 @@ def evaluate(
         if attempts:
             total = manifest["planned"]
             with (
-                closing(_rollouts(attempts, policy, settings)) as trajectories,
+                closing(rollouts(attempts, policy, settings, strategy)) as trajectories,
                 tqdm(
                     total=total, initial=total - len(attempts), unit="task", smoothing=0, disable=None, delay=1
                 ) as bar,
             ):
                 for trajectory in trajectories:
-                    writer.add(_scored(trajectory, chosen[trajectory.task_id], judge))
+                    writer.add(scored(trajectory, chosen[trajectory.task_id], judge))
                     bar.update()
     return Run(out)
+
+
+def as_tasks(tasks: TaskSource | Sequence[Task]) -> Sequence[Task]:
+    return load_tasks(tasks) if isinstance(tasks, str | os.PathLike) else tasks
 
 
 def fingerprints(tasks: Sequence[Task]) -> dict[str, str]:
@@ -108,18 +115,18 @@ def fingerprints(tasks: Sequence[Task]) -> dict[str, str]:
     return found
 
 
-def _rollouts(
-    attempts: list[tuple[Problem, int]], policy: Policy | None, settings: Settings
+def rollouts(
+    attempts: list[tuple[Problem, int]], policy: Policy | None, settings: Settings, strategy: Strategy
 ) -> Generator[Trajectory, None, None]:
     if settings.workers:
         from peria.agent.workers import spread
 
         make: Callable[[], Policy] = (lambda: policy) if policy else (lambda: load_policy(settings))
-        return spread(attempts, make, settings)
-    return run_episodes(attempts, policy or load_policy(settings), settings)
+        return spread(attempts, make, settings, strategy)
+    return run_episodes(attempts, policy or load_policy(settings), settings, strategy=strategy)
 
 
-def _scored(trajectory: Trajectory, task: Task, judge: Judge | None) -> Trajectory:
+def scored(trajectory: Trajectory, task: Task, judge: Judge | None = None) -> Trajectory:
     by_rule = score(task, trajectory.answer)
     trajectory.score = judged(task, trajectory.answer, by_rule, judge) if judge else by_rule
     trajectory.truth = task.answer if isinstance(task.answer, str | None) else list(task.answer)

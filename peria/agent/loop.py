@@ -1,120 +1,134 @@
-"""The one loop: think, call, observe, answer, for many episodes together."""
+"""The one loop: many attempts advance together, each following a plan and keeping to its budget."""
 
-import itertools
+import math
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
 
+from peria.agent.turns import take_turn
+from peria.agent.workspace import Episode, Plan, Strategy, Workspace
 from peria.errors import PeriaError, one_line
-from peria.policies import OutOfTokens, Policy, Reply
-from peria.protocol import parse_turn, prompts
-from peria.records import Call, Observation, Problem, Trajectory, Turn
+from peria.policies import OutOfTokens, Policy, Reply, load_policy
+from peria.records import Problem, Trajectory, Turn
 from peria.settings import Settings
-from peria.tools import Sandbox, select
-from peria.tools.sandbox import shortened
+from peria.tools import Sandbox
 
 OnTurn = Callable[[Trajectory, Turn], None]
+OUT_OF_BUDGET = "The budget of tokens or model calls is spent."
 
 
-@dataclass
-class Episode:
-    trajectory: Trajectory
-    sandbox: Sandbox
-    started: float
+class Attempt:
+    """A plan in progress, and what it may still spend."""
 
+    def __init__(self, workspace: Workspace, plan: Plan) -> None:
+        self.workspace, self.plan, self.started = workspace, plan, time.monotonic()
+        self.ready: deque[Episode] = deque()
+        self.asked: dict[int, tuple[Episode, int]] = {}
+        """Episodes whose turn is being written, and the tokens set aside for each."""
+        self.tokens = workspace.settings.budget_tokens or math.inf
+        self.calls = workspace.settings.budget_calls or math.inf
+        self.failure: Trajectory | None = None
 
-def trajectory_id(task_id: str, attempt: int) -> str:
-    return f"{task_id}#{attempt}"
+    def advance(self) -> Trajectory | None:
+        """Ask for every turn that can be asked for. Returns the result once the plan has one."""
+        while True:
+            self._ask()
+            if self.asked:
+                return None
+            if self.failure:  # A branch that a server dropped must not pass for a wrong answer.
+                lost = {"ending": "error", "error": self.failure.error, "branches": self.workspace.branches}
+                return self._timed(
+                    self.workspace.blank().model_copy(update=lost) if self.failure.role else self.failure
+                )
+            try:
+                self.ready.extend(next(self.plan))
+            except StopIteration as stop:
+                return self._timed(stop.value)
+
+    def receive(self, trajectory: Trajectory, reply: Reply | Exception, on_turn: OnTurn | None) -> None:
+        episode, reserved = self.asked.pop(id(trajectory))
+        if isinstance(reply, Exception):
+            trajectory.ending = "out_of_tokens" if isinstance(reply, OutOfTokens) else "error"
+            trajectory.error = one_line(reply, 600)
+            self.failure = trajectory if trajectory.ending == "error" else self.failure
+            self.tokens += reserved
+            return
+        self.tokens += reserved - (episode.policy.count_tokens(reply.text) if reply.tokens is None else reply.tokens)
+        turn = take_turn(episode, reply, self.workspace.settings)
+        if on_turn:
+            on_turn(trajectory, turn)
+        self.ready.appendleft(episode)  # Under a tight budget, one finished episode is worth more than two begun.
+
+    def _ask(self) -> None:
+        limit, budget = self.workspace.settings.turn_tokens, self.workspace.settings.budget_calls
+        while self.ready and not self.failure:
+            episode = self.ready[0]
+            wanted = min(limit, episode.trajectory.turn_tokens or limit)
+            # Leave each episode in flight enough to finish.
+            to_finish = len(self.asked) * self.workspace.settings.tool_turns
+            is_tight = self.tokens < wanted + to_finish * limit or (budget and self.calls <= to_finish)
+            if self.asked and is_tight and not episode.has_stopped:
+                return
+            self.ready.popleft()
+            if episode.has_stopped:
+                continue
+            if self.tokens < 1 or self.calls < 1:
+                episode.trajectory.ending, episode.trajectory.error = "out_of_tokens", OUT_OF_BUDGET
+                continue
+            if self.tokens < wanted:
+                wanted = episode.trajectory.turn_tokens = int(self.tokens)
+            self.tokens, self.calls = self.tokens - wanted, self.calls - 1
+            self.asked[id(episode.trajectory)] = episode, wanted
+            episode.policy.submit(episode.trajectory)
+
+    def _timed(self, trajectory: Trajectory) -> Trajectory:
+        trajectory.seconds = round(time.monotonic() - self.started, 3)
+        return trajectory
 
 
 def run_episodes(
-    attempts: Iterable[tuple[Problem, int]], policy: Policy, settings: Settings, on_turn: OnTurn | None = None
+    attempts: Iterable[tuple[Problem, int]],
+    policy: Policy,
+    settings: Settings,
+    on_turn: OnTurn | None = None,
+    strategy: Strategy | None = None,
 ) -> Generator[Trajectory, None, None]:
-    """Yield a trajectory for each problem and attempt number, as each finishes. A new episode takes its place."""
-    tools = [] if settings.mode == "direct" else select(settings.tools)
-    system = prompts.system_prompt(tools, settings.mode, settings.prompts, native=settings.api == "tools")
-    waiting = iter(attempts)
-    running: dict[int, Episode] = {}
+    """Yield a trajectory for each problem and attempt number, as each finishes. A new attempt takes its place."""
+    strategy = strategy or Strategy()
+    policies = [policy, *(_peer(each, policy, settings) for each in strategy.peers)]
+    waiting, running, turn = iter(attempts), list[Attempt](), 0
     try:
         while True:
-            admitted = list(itertools.islice(waiting, settings.batch_size - len(running)))
-            if not admitted and not running:
-                return
-            for problem, attempt in admitted:
-                trajectory = Trajectory(
-                    id=trajectory_id(problem.id, attempt),
-                    task_id=problem.id,
-                    attempt=attempt,
-                    policy=policy.name,
-                    mode=settings.mode,
-                    system=system,
-                    question=problem.question,
-                    prompt=prompts.question_prompt(problem),
-                )
+            while sum(len(each.asked) for each in running) < settings.batch_size and (item := next(waiting, None)):
+                workspace = Workspace(*item, settings, policies)
                 try:
-                    episode = Episode(trajectory, Sandbox(problem.images, tools, settings.backends), time.monotonic())
+                    workspace.pictures = Sandbox(workspace.problem.images).pictures
                 except PeriaError as error:
-                    trajectory.ending, trajectory.error = "error", str(error)
-                    yield trajectory
+                    yield workspace.blank().model_copy(update={"ending": "error", "error": str(error)})
                     continue
-                trajectory.views = [
-                    each.view(i, settings.image_side) for i, each in enumerate(episode.sandbox.pictures)
-                ]
-                running[id(trajectory)] = episode
-                policy.submit(trajectory)
-            for trajectory, reply in policy.collect() if running else ():
-                episode = running[id(trajectory)]
-                if isinstance(reply, Exception):
-                    trajectory.ending = "out_of_tokens" if isinstance(reply, OutOfTokens) else "error"
-                    trajectory.error = one_line(reply, 600)
+                attempt = Attempt(workspace, strategy.plan(workspace))
+                if result := attempt.advance():
+                    yield result
                 else:
-                    _take_turn(episode, reply, policy, settings)
-                    if on_turn:
-                        on_turn(trajectory, trajectory.turns[-1])
-                if trajectory.ending is None:
-                    policy.submit(trajectory)
-                else:
-                    trajectory.seconds = round(time.monotonic() - running.pop(id(trajectory)).started, 3)
-                    yield trajectory
+                    running.append(attempt)
+            if not running:
+                return
+            owners = {key: attempt for attempt in running for key in attempt.asked}
+            busy = list(dict.fromkeys(episode.policy for each in running for episode, _ in each.asked.values()))
+            turn += 1
+            for trajectory, reply in busy[turn % len(busy)].collect():
+                attempt = owners[id(trajectory)]
+                attempt.receive(trajectory, reply, on_turn)
+                if result := attempt.advance():
+                    running.remove(attempt)
+                    yield result
     finally:
-        policy.cancel()
+        for each in policies:
+            each.cancel()
 
 
-def _take_turn(episode: Episode, reply: Reply, policy: Policy, settings: Settings) -> None:
-    trajectory = episode.trajectory
-    turn = parse_turn(reply.text)
-    turn.token_ids, turn.logprobs, turn.tokens, turn.cut = reply.token_ids, reply.logprobs, reply.tokens, reply.cut
-    if settings.mode == "direct" and not turn.cut:
-        _accept_bare_answer(turn)
-    is_last = len(trajectory.turns) >= settings.tool_turns
-    is_too_soon = settings.mode == "force" and not trajectory.tool_calls
-    trajectory.turns.append(turn)
-
-    if turn.answer is not None and not is_too_soon:
-        trajectory.answer, trajectory.ending = turn.answer, "answered"
-    elif turn.cut and turn.error:
-        trajectory.ending = "out_of_tokens"
-    elif is_last:
-        trajectory.ending = "out_of_turns"
-    elif settings.mode == "direct":
-        turn.observation = Observation.failure(prompts.NO_TOOLS)
-    elif turn.call:
-        turn.observation = _observe(episode.sandbox, turn.call, policy, settings)
-    else:
-        turn.observation = Observation.failure(turn.error or prompts.MUST_CALL)
-    if turn.observation and len(trajectory.turns) == settings.tool_turns:
-        turn.notice = prompts.LAST_TURN
-
-
-def _accept_bare_answer(turn: Turn) -> None:
-    """Without tools there is nothing else that a reply could be, and a baseline should not lose on tags."""
-    bare = turn.text.rpartition("</think>")[2].strip()
-    if turn.error and bare and not any(tag in bare for tag in ("<think>", "<action>", "<answer>")):
-        turn.answer, turn.error = bare, None
-
-
-def _observe(sandbox: Sandbox, call: Call, policy: Policy, settings: Settings) -> Observation:
-    observation = sandbox.call(call.name, **call.arguments)
-    if observation.picture is not None:
-        observation.view = observation.picture.view(len(sandbox.pictures) - 1, settings.image_side)
-    return shortened(observation, lambda text: policy.count_tokens(text) <= settings.observation_tokens)
+def _peer(peer: Policy | Settings, policy: Policy, settings: Settings) -> Policy:
+    if isinstance(peer, Policy):
+        return peer
+    is_same = all(getattr(peer, name) == getattr(settings, name) for name in ("model", "adapter", "base_url"))
+    return policy if is_same else load_policy(peer)

@@ -9,7 +9,8 @@ from typing import Any
 
 from PIL import Image
 
-from peria.agent.loop import run_episodes, trajectory_id
+from peria.agent.loop import run_episodes
+from peria.agent.workspace import Strategy, trajectory_id
 from peria.errors import ImageError, PeriaError
 from peria.images import load_image
 from peria.images.loading import read_bytes
@@ -20,6 +21,8 @@ from peria.settings import Settings
 from peria.tools import TOOL_SETS, TOOLS, tool
 
 Attempt = tuple[Problem, int]
+Parcel = tuple[str, dict[str, bytes]]
+"""A trajectory on its way to another process, with the images that the model saw."""
 MAX_DEATHS = 3
 """An episode that was running at this many deaths is given up, since it may be their cause."""
 
@@ -32,16 +35,14 @@ class Worker:
         self._make_policy = make_policy
         self._policy: Policy | None = None
 
-    def run(self, attempts: list[Attempt], settings: Settings) -> Generator[tuple[str, dict[str, bytes]], None, None]:
-        """Each trajectory as it finishes, with the images that the model saw."""
+    def run(self, attempts: list[Attempt], settings: Settings, strategy: Strategy) -> Generator[Parcel, None, None]:
         self._policy = self._policy or self._make_policy()
-        for trajectory in run_episodes(attempts, self._policy, settings):
-            images = {view.key: png_bytes(image) for view in trajectory.all_views if (image := view.image)}
-            yield trajectory.model_dump_json(), images
+        for trajectory in run_episodes(attempts, self._policy, settings, strategy=strategy):
+            yield packed(trajectory)
 
 
 def spread(
-    attempts: Sequence[Attempt], make_policy: Callable[[], Policy], settings: Settings
+    attempts: Sequence[Attempt], make_policy: Callable[[], Policy], settings: Settings, strategy: Strategy
 ) -> Generator[Trajectory, None, None]:
     """Yield each attempt's trajectory once. What a dead worker had not delivered goes to its replacement."""
     ray, is_ours = _connect(settings.workers)
@@ -60,11 +61,11 @@ def spread(
                 batch = [waiting.popleft() for _ in range(min(share, len(waiting)))]
                 owed = {trajectory_id(problem.id, attempt): (problem, attempt) for problem, attempt in batch}
                 worker = idle.pop()
-                busy[worker.run.remote(_with_images(batch), settings)] = worker, owed
+                busy[worker.run.remote(_with_images(batch), settings, strategy)] = worker, owed
             (stream,), _ = ray.wait(list(busy))
             worker, owed = busy[stream]
             try:
-                trajectory = _received(*ray.get(next(stream)))
+                trajectory = unpacked(ray.get(next(stream)))
             except StopIteration:
                 idle.append(busy.pop(stream)[0])
             except ray.exceptions.RayTaskError as error:
@@ -124,9 +125,15 @@ def _with_images(batch: list[Attempt]) -> list[Attempt]:
     ]
 
 
-def _received(text: str, images: dict[str, bytes]) -> Trajectory:
+def packed(trajectory: Trajectory) -> Parcel:
+    views = {view.key: view for view in trajectory.stored_views}
+    return trajectory.model_dump_json(), {key: png_bytes(image) for key, view in views.items() if (image := view.image)}
+
+
+def unpacked(parcel: Parcel) -> Trajectory:
+    text, images = parcel
     trajectory = Trajectory.model_validate_json(text)
-    for view in trajectory.all_views:
+    for view in trajectory.stored_views:
         view.load = partial(load_image, images[view.key])
     return trajectory
 

@@ -46,6 +46,12 @@ class Policy(ABC):
         return len(text.encode()) // 2
 
 
+def turn_settings(settings: Settings, trajectory: Trajectory) -> Settings:
+    """The settings, with the temperature and the token limit that a strategy set for this trajectory."""
+    own = {name: value for name in ("temperature", "turn_tokens") if (value := getattr(trajectory, name)) is not None}
+    return settings.model_copy(update=own) if own else settings
+
+
 def turn_seed(settings: Settings, trajectory: Trajectory) -> int:
     """A turn's randomness depends on its place alone, not on what shares its batch or on a restart."""
     return zlib.crc32(f"{settings.seed}/{trajectory.id}/{len(trajectory.turns)}".encode()) >> 1

@@ -7,7 +7,7 @@ from typing import Any
 import openai
 
 from peria.errors import RunError
-from peria.policies.base import OutOfTokens, Reply
+from peria.policies.base import OutOfTokens, Reply, turn_settings
 from peria.policies.served import EmptyReply, ServedPolicy, Server, data_url
 from peria.protocol import Message, to_messages
 from peria.records import Trajectory, View
@@ -17,11 +17,11 @@ from peria.tools import select
 
 class ChatPolicy(ServedPolicy):
     def reply(self, trajectory: Trajectory) -> Reply:
-        settings = self.settings
+        settings = turn_settings(self.settings, trajectory)
         room = min(settings.turn_tokens, settings.response_tokens - sum(turn.tokens or 0 for turn in trajectory.turns))
         if room < 1:
             raise OutOfTokens(f"The trajectory has used its {settings.response_tokens} response tokens.")
-        is_native = settings.api == "tools" and settings.mode != "direct"
+        is_native = settings.api == "tools" and trajectory.mode != "direct"
         request: dict[str, Any] = {
             "model": settings.model,
             "messages": chat_messages(trajectory, is_native),
@@ -30,17 +30,17 @@ class ChatPolicy(ServedPolicy):
         if is_native:
             request["tools"] = [
                 {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
-                for t in select(settings.tools)
+                for t in trajectory.offered or select(settings.tools)
             ]
         return self.server.request(lambda: _complete(self.server, request, room))
 
 
-def served_judge(model: str, base_url: str, **options: Any) -> Callable[[str], str]:
-    """A judge for `evaluate`, on a chat endpoint."""
+def served_judge(model: str, base_url: str, temperature: float = 0, **options: Any) -> Callable[[str], str]:
+    """From a prompt to a chat endpoint's reply: a judge for `evaluate`, or a rewriter."""
     server = Server(resolve("served", model=model, base_url=base_url, **options))
 
     def judge(prompt: str) -> str:
-        request = {"model": model, "messages": [{"role": "user", "content": prompt}], "temperature": 0}
+        request = {"model": model, "messages": [{"role": "user", "content": prompt}], "temperature": temperature}
         return server.request(lambda: _complete(server, request, Settings().turn_tokens)).text
 
     judge.__name__ = model

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from peria.errors import ModelError, PeriaError
-from peria.policies.base import Outcome, OutOfTokens, Policy, Reply, turn_seed
+from peria.policies.base import Outcome, OutOfTokens, Policy, Reply, turn_seed, turn_settings
 from peria.policies.encoder import Encoder
 from peria.policies.network import Network, load_model
 from peria.policies.sampler import Request, Sampler
@@ -33,7 +33,14 @@ class LocalPolicy(Policy):
         """The last model stays loaded, so that a notebook's second question does not wait for it."""
         folder = Path(settings.model)
         changed = max((file.stat().st_mtime_ns for file in folder.iterdir()), default=0) if folder.is_dir() else 0
-        identity = settings.model, changed, adapter_digest(settings), settings.image_side, settings.device
+        identity = (
+            settings.model,
+            changed,
+            adapter_digest(settings),
+            settings.image_side,
+            settings.device,
+            settings.precision,
+        )
         if identity not in _last_loaded:
             _last_loaded.clear()
             encoder = Encoder.load(settings)
@@ -41,14 +48,15 @@ class LocalPolicy(Policy):
         return cls(_last_loaded[identity], settings)
 
     def submit(self, trajectory: Trajectory) -> None:
+        settings = turn_settings(self.settings, trajectory)
         try:
             prompt = self.encoder.prompt(trajectory)
-            room = self.encoder.room(prompt, self.settings)
+            room = self.encoder.room(prompt, settings)
         except (OutOfTokens, PeriaError) as error:
             self._refused.append((trajectory, error))
             return
         seed = turn_seed(self.settings, trajectory)
-        self.sampler.add(prompt, Request(trajectory, room, self.settings.temperature, seed))
+        self.sampler.add(prompt, Request(trajectory, room, settings.temperature, seed))
 
     def collect(self) -> list[Outcome]:
         outcomes, self._refused = self._refused, []

@@ -4,11 +4,15 @@ Every layer but attention treats tokens alike, so the caller supplies the attent
 sequence's KV cache, and the trainer's follows a tree of shared prefixes.
 """
 
+import base64
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from cachetools import LRUCache
+from huggingface_hub import try_to_load_from_cache
+from safetensors.torch import load, save
 from transformers import AttentionInterface, AttentionMaskInterface, AutoModelForImageTextToText
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -18,8 +22,11 @@ from peria.errors import ModelError, one_line
 from peria.policies.cpu_linear import accelerate
 from peria.policies.encoder import Encoder, ImageSpan, cannot_load, pixels
 from peria.settings import Settings, adapter_folder
+from peria.tools.cache import cached
 
 FEATURE_BYTES = 512 * 2**20
+STORED_TOKENS = 64
+"""The features of an image with at most this many tokens are also kept on disk."""
 
 Attend = Callable[[int, torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 """layer, and query, key and value as [1, heads, tokens, size], to [1, heads, tokens, size]."""
@@ -40,7 +47,8 @@ AttentionMaskInterface.register("peria", sdpa_mask)
 def load_model(settings: Settings, merge: bool = True) -> Any:
     """The model with its adapter, frozen. Merging makes sampling faster; an unmerged adapter can be trained on."""
     device = pick_device(settings.device)
-    dtype = torch.bfloat16 if device.startswith("cuda") and torch.cuda.is_bf16_supported() else torch.float32
+    automatic = "bfloat16" if device.startswith("cuda") and torch.cuda.is_bf16_supported() else "float32"
+    dtype = getattr(torch, automatic if settings.precision == "auto" else settings.precision)
     try:
         with quiet_transformers():
             model = AutoModelForImageTextToText.from_pretrained(settings.model, dtype=dtype).to(device)
@@ -72,6 +80,7 @@ class Network:
         self.banned = torch.zeros(self.model.lm_head.out_features, device=self.device)
         self.banned[encoder.banned_ids] = self.banned[encoder.vocabulary :] = -torch.inf
         self._features: LRUCache[str, torch.Tensor] = LRUCache(FEATURE_BYTES, getsizeof=lambda each: each.nbytes)
+        self._revision = _hub_revision(self.model.name_or_path)
         if fast_linear:
             accelerate(self.model)
 
@@ -80,10 +89,23 @@ class Network:
         """The vision tower is frozen, so each distinct image goes through it once."""
         found = self._features.get(span.view.key)
         if found is None:
-            found = self.encoder.family.features(self.model, pixels(span.view))
+            found = self._stored_features(span)
             if found.nbytes <= FEATURE_BYTES:
                 self._features[span.view.key] = found
         return found
+
+    def _stored_features(self, span: ImageSpan) -> torch.Tensor:
+        """On a CPU they cost as much as the rest of an episode, and are the same under every adapter."""
+
+        def compute() -> torch.Tensor:
+            return self.encoder.family.features(self.model, pixels(span.view))
+
+        is_plain = self.device.type == "cpu" and self.model.dtype == torch.float32
+        if not self._revision or not is_plain or span.end - span.start > STORED_TOKENS:
+            return compute()
+        identity = "features", self._revision, self.encoder.family.image_side, span.view.key
+        text = cached(identity, lambda: base64.b64encode(save({"features": compute().contiguous()})).decode())
+        return load(base64.b64decode(text))["features"]
 
     def features_between(self, images: Sequence[ImageSpan], start: int, end: int) -> list[torch.Tensor]:
         return [
@@ -117,6 +139,12 @@ class Network:
         """Over the tokens that may be sampled. The sampler and the trainer must mean the same distribution."""
         logits: torch.Tensor = self.model.lm_head(hidden).float() + self.banned
         return logits
+
+
+def _hub_revision(name: str) -> str | None:
+    """The commit that a hub model was loaded from. A folder has none, and may change."""
+    file = try_to_load_from_cache(name, "config.json") if name and not Path(name).is_dir() else None
+    return Path(file).parent.name if isinstance(file, str) else None
 
 
 def attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:

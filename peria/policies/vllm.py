@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from peria.errors import ModelError
-from peria.policies.base import Reply
+from peria.policies.base import Reply, turn_settings
 from peria.policies.encoder import Encoder, Encoding, pixels
 from peria.policies.served import EmptyReply, ServedPolicy, data_url
 from peria.records import Trajectory
@@ -39,7 +39,11 @@ class VllmPolicy(ServedPolicy):
         return len(self.encoder.text(text))
 
     def reply(self, trajectory: Trajectory) -> Reply:
-        prompt, encoder = self.encoder.prompt(trajectory), self.encoder
+        prompt, encoder, settings = (
+            self.encoder.prompt(trajectory),
+            self.encoder,
+            turn_settings(self.settings, trajectory),
+        )
         body = {
             "model": self.served_name,
             "token_ids": self._unexpanded(prompt),
@@ -49,8 +53,8 @@ class VllmPolicy(ServedPolicy):
             "return_token_ids": True,
             # No seed: vLLM on a CPU stops when it has to split a seeded prompt over two steps.
             "sampling_params": {
-                "max_tokens": encoder.room(prompt, self.settings),
-                "temperature": self.settings.temperature,
+                "max_tokens": encoder.room(prompt, settings),
+                "temperature": settings.temperature,
                 "logprobs": 0,
                 "stop_token_ids": [encoder.end_id],
                 "logit_bias": dict.fromkeys(encoder.banned_ids, -100.0),

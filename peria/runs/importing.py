@@ -20,6 +20,7 @@ from peria.tasks.choices import listed_in
 from peria.tasks.paths import parse_points
 
 IMAGE_SIDE = 1536
+_FAILED = "Tool execution failed:"
 _NEW_IMAGE = re.compile(r"Observation (\d{1,6}):")
 
 
@@ -49,11 +50,11 @@ def import_run(source: str | os.PathLike[str], out: str | os.PathLike[str]) -> R
 
 def _fill(trajectory: Trajectory, folder: Path) -> None:
     meta = _json(folder, "meta_info.jsonl") or {}
-    trajectory.question = _clean(meta.get("question", ""))
+    trajectory.question = clean_text(meta.get("question", ""))
     if meta.get("answer") is not None:
         truth = meta["answer"]
-        trajectory.truth = _clean(truth if isinstance(truth, str) else json.dumps(truth, ensure_ascii=False))
-    trajectory.task_id = _clean(meta.get("id", trajectory.task_id))
+        trajectory.truth = clean_text(truth if isinstance(truth, str) else json.dumps(truth, ensure_ascii=False))
+    trajectory.task_id = clean_text(meta.get("id", trajectory.task_id))
     inputs = sorted(file.name for file in folder.glob("input_image*"))
     trajectory.views = [view for i, name in enumerate(inputs) if (view := _view(folder, name, i))]
     for message in _json(folder, "trajectory.json"):
@@ -75,19 +76,24 @@ def _add_observation(turn: Turn, text: str, folder: Path) -> None:
     """The first message after a turn is its result. What follows is general advice, and is dropped."""
     if turn.observation is not None:
         return
-    if text.startswith("Tool execution failed:"):
-        turn.observation = Observation.failure(text.removeprefix("Tool execution failed:").strip())
-    elif "Result: " in text:
-        result, data = text.partition("Result: ")[2].strip(), None
-        with suppress(ValueError):
-            data, end = json.JSONDecoder().raw_decode(result)
-            result, data = result[:end], json.loads(_clean(json.dumps(data, ensure_ascii=False)))
-        turn.observation = Observation(text=result, data=data, grid=False)
-    elif label := _NEW_IMAGE.search(text):
+    if (label := _NEW_IMAGE.search(text)) and "Result: " not in text and not text.startswith(_FAILED):
         view = _view(folder, f"images/output_{label[1]}.jpg", int(label[1]))
         turn.observation = Observation(text=f"Observation {label[1]}", view=view)
     else:
-        turn.observation = Observation(text=text)
+        turn.observation = read_result(text)
+
+
+def read_result(text: str) -> Observation:
+    """A text result, without the sentences that the authors put around it."""
+    if text.startswith((_FAILED, "Error: ")):
+        return Observation.failure(text.removeprefix(_FAILED).removeprefix("Error: ").strip())
+    is_theirs = "Result: " in text and not text.startswith("{")
+    result, data = text.partition("Result: ")[2].strip() if is_theirs else text, None
+    with suppress(ValueError, RecursionError):
+        if is_theirs or text.startswith("{"):
+            data, end = json.JSONDecoder().raw_decode(result)
+            result, data = result[:end], json.loads(clean_text(json.dumps(data, ensure_ascii=False)))
+    return Observation(text=result, data=data, grid=not is_theirs)
 
 
 def _score(trajectory: Trajectory) -> None:
@@ -117,8 +123,8 @@ def _json(folder: Path, name: str) -> Any:
 
 def _text(content: Any) -> str:
     parts = content if isinstance(content, list) else [{"text": content}]
-    return _clean("\n".join(part["text"] for part in parts if part.get("text"))).strip()
+    return clean_text("\n".join(part["text"] for part in parts if part.get("text"))).strip()
 
 
-def _clean(value: Any) -> str:
+def clean_text(value: Any) -> str:
     return str(value).encode(errors="replace").decode()

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, overload
 
 from PIL import Image
 from pydantic import ValidationError
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-MANIFEST, TRAJECTORIES, IMAGES = "run.json", "trajectories.jsonl", "images"
+MANIFEST, TRAJECTORIES, IMAGES, NOTES, EDITS = "run.json", "trajectories.jsonl", "images", "notes.jsonl", "edits"
 _ID = re.compile(rb'\{"id":("(?:[^"\\]|\\.)*")')
 
 
@@ -30,6 +31,7 @@ class Run(Sequence[Trajectory]):
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser()
+        self._home = self.folder.absolute()
         self.manifest = read_manifest(self.folder)
         self._places: dict[str, tuple[int, int]] = {}
         self.whole_bytes = 0
@@ -51,19 +53,13 @@ class Run(Sequence[Trajectory]):
         name = self._ids[key] if not isinstance(key, str) else key if key in self._places else f"{key}#0"
         if name not in self._places:
             raise KeyError(f"{self.folder} has no trajectory or task {key!r}")
-        number, offset = self._places[name]
         with (self.folder / TRAJECTORIES).open("rb") as file:
-            file.seek(offset)
-            try:
-                trajectory = Trajectory.model_validate_json(file.readline())
-            except ValidationError:
-                raise self._damaged(number) from None
-        for view in trajectory.all_views:
-            view.load, view.picture = partial(_stored_image, self.folder.absolute(), view.key), None
-        return trajectory
+            return self._read(file, name)
 
     def __iter__(self) -> Iterator[Trajectory]:
-        return (self[name] for name in self._ids)
+        if self._ids:
+            with (self.folder / TRAJECTORIES).open("rb") as file:
+                yield from (self._read(file, name) for name in self._ids)
 
     def __repr__(self) -> str:
         return f"<Run {self.folder.name}: {len(self)} trajectories of {self.manifest.get('policy')}>"
@@ -74,16 +70,31 @@ class Run(Sequence[Trajectory]):
 
         return pd.DataFrame([summarise(trajectory) for trajectory in self])
 
-    def export(self, out: str | os.PathLike[str], *, images: bool = True) -> Run:
-        """Copy the run to a new folder; without its images, for pictures that may not be shared."""
+    def export(self, out: str | os.PathLike[str], *, images: bool | Container[str] = True) -> Run:
+        """Copy the run, its notes and its edits to a new folder: with all images, none, or those of some tasks."""
         from peria.runs.writing import RunWriter
 
         if Path(out).exists() and any(Path(out).iterdir()):
             raise RunError(f"{out} is not empty; choose a new folder.")
         with RunWriter(out, self.manifest) as writer:
             for trajectory in self:
-                writer.add(trajectory, images=images)
+                writer.add(trajectory, images=images if isinstance(images, bool) else trajectory.task_id in images)
+        if notes := own_file(self.folder, NOTES):
+            shutil.copyfile(notes, writer.folder / NOTES)
+        if own_file(self.folder, f"{EDITS}/{MANIFEST}"):
+            Run(self.folder / EDITS).export(writer.folder / EDITS, images=images)
         return Run(out)
+
+    def _read(self, file: BinaryIO, name: str) -> Trajectory:
+        number, offset = self._places[name]
+        file.seek(offset)
+        try:
+            trajectory = Trajectory.model_validate_json(file.readline())
+        except ValidationError:
+            raise self._damaged(number) from None
+        for view in trajectory.stored_views:
+            view.load, view.picture = partial(_stored_image, self._home, view.key), None
+        return trajectory
 
     def _index(self, path: Path) -> None:
         with path.open("rb") as file:
@@ -105,6 +116,13 @@ class Run(Sequence[Trajectory]):
 
 def load_run(folder: str | os.PathLike[str] | Run) -> Run:
     return folder if isinstance(folder, Run) else Run(folder)
+
+
+def recorded(name: str = "") -> Path:
+    """The runs that come with peria, or one of them: the copy that `peria lab` put here, or else the package's own."""
+    package = Path(__file__).parent.parent
+    own = (package if (package / "data").is_dir() else package.parent) / "data" / "runs"
+    return (Path("recorded") if Path("recorded/studies.json").is_file() else own) / name
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -130,18 +148,17 @@ def own_file(folder: Path, name: str) -> Path | None:
 
 
 def summarise(trajectory: Trajectory) -> dict[str, Any]:
-    score, counts = trajectory.score, [turn.tokens for turn in trajectory.turns if turn.tokens is not None]
+    score, turns = trajectory.score, trajectory.spent_turns
+    counts = [turn.tokens for turn in turns if turn.tokens is not None]
     facts = {name: value for name, value in trajectory.metadata.items() if not isinstance(value, dict | list)}
     return facts | {
         **{name: getattr(trajectory, name) for name in ("id", "task_id", "attempt", "policy", "question")},
         **{name: getattr(trajectory, name) for name in ("answer", "truth", "ending", "error", "seconds")},
         **{name: getattr(score, name, None) for name in ("correct", "value", "judged", "judge_error")},
-        "turns": len(trajectory.turns),
+        "turns": len(turns),
         "tokens": sum(counts) if counts else None,
-        "tool_calls": trajectory.tool_calls,
-        "failed_calls": sum(
-            bool(turn.call and turn.observation and turn.observation.error) for turn in trajectory.turns
-        ),
+        "tool_calls": [turn.call.name for turn in turns if turn.call and turn.observation],
+        "failed_calls": sum(bool(turn.call and turn.observation and turn.observation.error) for turn in turns),
         "picture": trajectory.views[0].key if trajectory.views else trajectory.task_id,
     }
 

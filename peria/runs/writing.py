@@ -55,7 +55,7 @@ class RunWriter:
     def add(self, trajectory: Trajectory, images: bool = True) -> None:
         """Images first, so that a record never names one that is missing."""
         try:
-            for view in trajectory.all_views if images else ():
+            for view in trajectory.stored_views if images else ():
                 name = f"{IMAGES}/{view.key}.png"
                 if own_file(self.folder, name) is None and (image := view.image) is not None:
                     write_atomically(self.folder / name, png_bytes(image))
@@ -116,7 +116,9 @@ def differences(stored: dict[str, Any], new: dict[str, Any]) -> list[str]:
     def compared(manifest: dict[str, Any]) -> dict[str, Any]:
         settings = dict(manifest.get("settings", {}))
         backends = {f"backends.{name}": value for name, value in settings.pop("backends", {}).items()}
-        others = {name: manifest.get(name) for name in ("samples", "judge", "policy", "prompt_digest")}
+        others = {
+            name: manifest.get(name) for name in ("samples", "judge", "policy", "prompt_digest", "strategy_digest")
+        }
         # A server may come back at another port.
         return {k: v for k, v in (settings | backends | others).items() if k not in OPERATIONAL | {"base_url"}}
 

@@ -1,0 +1,142 @@
+"""Episodes, and the workspace in which a plan starts and forks them.
+
+A plan is a generator. It yields episodes, the loop advances them, and it resumes when they have all stopped.
+It returns the trajectory that stands for the attempt. Strategies and the synthesis search are plans.
+"""
+
+import copy
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from peria.policies import Policy
+from peria.protocol import prompts
+from peria.records import Fork, Link, Mode, Problem, Trajectory
+from peria.settings import Settings
+from peria.tools import Sandbox, Tool, select
+
+
+@dataclass(eq=False)
+class Episode:
+    trajectory: Trajectory
+    sandbox: Sandbox
+    policy: Policy
+    until: int | None = None
+    """Stop at this many turns, even without an ending."""
+    acts: bool = True
+    """False: only write a turn. Its call is not run, and its answer ends nothing."""
+
+    @property
+    def has_stopped(self) -> bool:
+        is_paused = self.until is not None and len(self.trajectory.turns) >= self.until
+        return is_paused or self.trajectory.ending is not None
+
+
+Plan = Generator[Sequence[Episode], None, Trajectory]
+
+
+def trajectory_id(task_id: str, attempt: int) -> str:
+    return f"{task_id}#{attempt}"
+
+
+@dataclass
+class Workspace:
+    """One attempt at one problem. It holds no truth."""
+
+    problem: Problem
+    attempt: int
+    settings: Settings
+    policies: Sequence[Policy]
+    """The policy, then its peers."""
+    branches: list[Trajectory] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    pictures: Sequence[Any] = ()
+
+    @property
+    def reviewer(self) -> Policy:
+        """Who criticises, rates and plans: the first peer, or else the policy itself."""
+        return self.policies[min(1, len(self.policies) - 1)]
+
+    def blank(self) -> Trajectory:
+        return Trajectory(
+            id=trajectory_id(self.problem.id, self.attempt),
+            task_id=self.problem.id,
+            attempt=self.attempt,
+            policy=self.policies[0].name,
+            mode=self.settings.mode,
+            question=self.problem.question,
+            prompt=prompts.question_prompt(self.problem),
+            views=[each.view(i, self.settings.image_side) for i, each in enumerate(self.pictures)],
+        )
+
+    def start(
+        self,
+        role: str | None = None,
+        *,
+        policy: Policy | None = None,
+        mode: Mode | None = None,
+        tools: Sequence[Tool] | None = None,
+        **fields: Any,
+    ) -> Episode:
+        """A new episode; with a `role`, a recorded branch. `fields` replace its trajectory's, such as `prompt`."""
+        settings, policy, mode = self.settings, policy or self.policies[0], mode or self.settings.mode
+        tools = [] if mode == "direct" else select(settings.tools) if tools is None else tools
+        system = prompts.system_prompt(tools, mode, settings.prompts, native=settings.api == "tools")
+        given = {"policy": policy.name, "mode": mode, "system": system, "offered": tools, **fields}
+        sandbox = Sandbox(self.pictures, (), settings.backends)
+        sandbox.tools = {each.name: each for each in tools}
+        return self._recorded(Episode(self.blank().model_copy(update=given), sandbox, policy), role)
+
+    def fork(self, episode: Episode, role: str | None = None, turns: int | None = None, **fields: Any) -> Episode:
+        """A copy of the episode's first `turns` turns, with images of its own from there on."""
+        parent = episode.trajectory
+        kept = [turn.model_copy() for turn in parent.turns[:turns]]
+        fresh = {"turns": kept, "answer": None, "ending": None, "error": None, "merit": None, "role": None}
+        child = parent.model_copy(update=fresh | {"forked_from": Fork(trajectory=parent.id, turn=len(kept))} | fields)
+        sandbox = copy.copy(episode.sandbox)
+        sandbox.pictures = sandbox.pictures[: len(child.all_views)]
+        return self._recorded(Episode(child, sandbox, episode.policy), role)
+
+    def link(self, source: Episode, kind: str, target: Episode) -> None:
+        self.links.append(Link(source=source.trajectory.id, kind=kind, target=target.trajectory.id))
+
+    def conclude(self, chosen: Episode) -> Trajectory:
+        """The chosen episode's turns and answer, with every branch beside them."""
+        own = {"id": self.blank().id, "policy": self.policies[0].name, "forked_from": None, "role": None}
+        kept = {"branches": self.branches, "links": self.links, "chosen": chosen.trajectory.id}
+        return chosen.trajectory.model_copy(update=own | kept | {"ending": chosen.trajectory.ending or "out_of_turns"})
+
+    def _recorded(self, episode: Episode, role: str | None) -> Episode:
+        if role:
+            name = f"{trajectory_id(self.problem.id, self.attempt)}/{len(self.branches)}"
+            episode.trajectory.id, episode.trajectory.role = name, role
+            self.branches.append(episode.trajectory)
+        return episode
+
+
+def add_note(episode: Episode, note: str) -> None:
+    """Put an instruction at the end of what the policy will read next."""
+    trajectory = episode.trajectory
+    if trajectory.turns:
+        last = trajectory.turns[-1]
+        last.notice = f"{last.notice}\n{note}" if last.notice else note
+    else:
+        trajectory.prompt += f"\n{note}"
+
+
+def react(workspace: Workspace) -> Plan:
+    """Think, call, observe, answer. An invalid call is explained, and may be tried again."""
+    episode = workspace.start()
+    yield [episode]
+    return episode.trajectory
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """A plan with its arguments bound, and what a run records of it."""
+
+    plan: Callable[[Workspace], Plan] = react
+    name: str = "react"
+    digest: str | None = None
+    """Changes with anything outside the name that the plan depends on, such as its examples."""
+    peers: Sequence[Policy | Settings] = ()

@@ -1,0 +1,44 @@
+"""The model writes Python over its tool results. It runs in pydantic-monty, without files or a network."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from peria.agent.workspace import Plan, Workspace
+from peria.errors import ToolError, one_line
+from peria.images import Picture
+from peria.tools import select
+from peria.tools.definition import define
+
+SECONDS, MEMORY_BYTES, OUTPUT_BYTES = 2.0, 64 * 2**20, 100_000
+
+
+def program_aided(workspace: Workspace) -> Plan:
+    """The plain loop, with one more tool: `python`, for geometry, counting and graph search."""
+
+    def python(image: Picture, code: Annotated[str, Field(max_length=20_000)]) -> dict[str, Any]:
+        """Run Python on `results`, the list of what your calls returned. You get what it prints and its last value."""
+        seen = (turn.observation for turn in episode.trajectory.turns)
+        return run_program(code, [each.data for each in seen if each])
+
+    tools = [*select(workspace.settings.tools), define(python)]
+    episode = workspace.start("answer", tools=tools, mode="force" if workspace.settings.mode == "force" else "auto")
+    yield [episode]
+    return workspace.conclude(episode)
+
+
+def run_program(code: str, results: list[Any]) -> dict[str, Any]:
+    """Each program gets a process of its own, which is killed if it ignores the limits."""
+    import pydantic_monty as monty
+
+    printed = monty.CollectString(OUTPUT_BYTES)
+    limits: monty.ResourceLimits = {"max_feed_duration_secs": SECONDS, "max_memory": MEMORY_BYTES}
+    try:
+        with (
+            monty.Monty(request_timeout=5 * SECONDS) as pool,
+            pool.checkout(limits=limits | {"max_total_sleep_secs": SECONDS}) as session,
+        ):
+            value = session.feed_run(code, inputs={"results": results}, print_callback=printed)
+        return {"printed": printed.output, "value": None if value is None else repr(value)[:OUTPUT_BYTES]}
+    except (monty.MontyError, ValueError, RecursionError) as error:
+        raise ToolError(f"the program stopped with {one_line(error)}") from None
