@@ -1,4 +1,4 @@
-"""Advantages, the policy-gradient update, and SFT. Only the modules that train import torch."""
+"""Rewards, advantages, SFT and RL. Only the modules that train import torch."""
 
 from peria.training.advantages import group_advantages
 

@@ -1,26 +1,47 @@
-"""The recipe of the shipped adapter: generate, let the scripted teacher demonstrate, fine-tune."""
+"""The tasks and settings behind the shipped adapter, fixed before any was trained."""
 
 import os
 from pathlib import Path
+from typing import Any
 
-from peria.synthesis import synthesize
+from peria.errors import TaskError
+from peria.records import Task
+from peria.tasks import load_tasks
 from peria.tasks.generators import generate
 
-TRANSIT_KINDS = [
-    *("line_colour", "left_right", "line_colour", "above_below", "line_colour"),
-    *("has_station", "line_colour", "left_right", "line_colour", "above_below"),
-]
-PROBE_KINDS = ["tag_colour", "code"]
+SETTINGS: dict[str, Any] = {
+    "tools": ("image_crop", "draw_line", "text_ocr", "text_spotting", "exemplar_segment"),
+    "tool_turns": 4,
+}
+RL: dict[str, Any] = {"updates": 8, "prompts": 16, "group": 4, "minibatches": 2, "learning_rate": 1e-4}
+MORE_SFT: dict[str, Any] = {"steps": 40, "learning_rate": 2e-4}
+# For each family: the kinds of question, which take turns, and how many are asked of one picture.
+_COLOUR, _DIRECTIONS = ["line_colour"] * 3, ["left_right", "above_below"]
+_FAMILIES = {
+    "transit": ([*_COLOUR, *_DIRECTIONS, *_COLOUR, *_DIRECTIONS, "line_colour", "has_station"], 12),
+    "probe": (["tag_colour", "code"], 6),
+    "path": (["wall"], 4),
+    "shapes": (["lookalikes"], 4),
+}
+# The seed, the split of names, the levels, and the pictures of each family.
+_SETS = {
+    "sft": (1, "train", (1, 2), (66, 18, 12, 14)),
+    "rl": (2, "train", (3,), (18, 4, 2, 2)),
+    "validation": (3, "train", (1, 2, 3), (9, 3, 1, 1)),
+    "test": (4, "test", (1, 2, 3), (18, 9, 6, 6)),
+}
 
 
-def train_laptop_adapter(out: str | os.PathLike[str], maps: int = 72, boards: int = 24) -> Path:
-    """Each step resumes. Returns the adapter's folder."""
-    from peria.training.sft import train_sft
-
-    out = Path(out)
-    runs = []
-    for family, count, kinds, per_image in (("transit", maps, TRANSIT_KINDS, 10), ("probe", boards, PROBE_KINDS, 6)):
-        folder = out / "tasks" / family
-        tasks = generate(family, count * per_image, 0, folder, split="train", kinds=kinds, per_image=per_image)
-        runs.append(synthesize(tasks, out / "demonstrations" / family, profile="laptop"))
-    return train_sft(runs, out / "adapter", profile="laptop")
+def laptop_tasks(name: str, folder: str | os.PathLike[str], profile: str = "laptop") -> list[Task]:
+    """The `sft`, `rl`, `validation` or `test` tasks, drawn into `folder`. The smoke profile gets two."""
+    if name not in _SETS:
+        raise TaskError(f"There is no task set {name!r}; choose from {', '.join(_SETS)}.")
+    seed, split, levels, pictures = _SETS[name]
+    counts = [2] if profile == "smoke" else [n * each[1] for n, each in zip(pictures, _FAMILIES.values(), strict=True)]
+    tasks: list[Task] = []
+    for (family, (kinds, per_image)), count in zip(_FAMILIES.items(), counts, strict=False):
+        file = Path(folder).expanduser() / f"{name}-{family}-{count}" / "tasks.jsonl"
+        if not file.exists():
+            generate(family, count, seed, file.parent, split=split, levels=levels, kinds=kinds, per_image=per_image)
+        tasks += load_tasks(file)
+    return tasks

@@ -1,7 +1,6 @@
 """LoRA fine-tuning on demonstrations, with loss on the model's own turns."""
 
 import hashlib
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,15 +13,14 @@ from trl import SFTConfig, SFTTrainer
 
 from peria.agent.setup import settings_from
 from peria.devices import quiet_transformers
-from peria.errors import RunError
-from peria.files import write_atomically
+from peria.errors import RunError, require_positive
 from peria.policies.encoder import Encoder, Encoding
 from peria.policies.network import Network
 from peria.runs import Run, load_run
 from peria.runs.statistics import RunSource
-from peria.settings import ADAPTER_CARD, Settings, adapter_digest, portable
+from peria.settings import ADAPTER_CARD, TRAINING, Settings, adapter_digest, portable
 from peria.synthesis import demonstrations
-from peria.training.adapters import save_adapter, trainable_model
+from peria.training.adapters import claim, save_adapter, trainable_model
 from peria.training.packing import token_logprobs
 
 
@@ -33,30 +31,45 @@ class _PackedTrainer(SFTTrainer):
         count = self.accelerator.reduce(torch.tensor(float(len(logprobs)), device=logprobs.device), "mean")
         return -logprobs.sum() / count.item()
 
+    def prediction_step(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> tuple[Any, None, None]:
+        with torch.no_grad():
+            return self.compute_loss(model, inputs), None, None
+
 
 def train_sft(
     runs: RunSource | Sequence[RunSource],
     out: str | os.PathLike[str],
     *,
     epochs: float = 1,
-    learning_rate: float = 1e-3,
-    batch: int = 4,
+    learning_rate: float | None = None,
+    batch: int | None = None,
     accumulate: int = 1,
     rank: int = 16,
     checkpoint_every: int = 20,
+    steps: int | None = None,
+    validation: RunSource | Sequence[RunSource] | None = None,
+    validations: int = 4,
+    report_to: str | Sequence[str] = "none",
     **options: Any,
 ) -> Path:
     """Train on the right trajectories of the runs, and save the adapter in `out`. Run again, it resumes.
 
     The prompts, tools and pixel budget are those of the first run. `options` are settings; `adapter` names one to
-    continue from. `batch` is per process.
+    continue from. `batch` is per process. `steps` overrides `epochs`. The loss on the `validation` runs is measured
+    `validations` times. `report_to` names trackers, as in transformers.
     """
-    loaded = [load_run(run) for run in ([runs] if isinstance(runs, str | os.PathLike | Run) else runs)]
+    require_positive(epochs=epochs, learning_rate=learning_rate, batch=batch, accumulate=accumulate, rank=rank)
+    require_positive(checkpoint_every=checkpoint_every, steps=steps, validations=validations)
+    loaded = _loaded(runs)
     stored = loaded[0].manifest.get("settings", {})
     inherited = {name: stored.get(name) for name in ("prompts", "tools", "image_side")}
+    inherited["profile"] = "gpu" if stored.get("profile") == "gpu" else None
     settings = settings_from(inherited | options, has_policy=True)
+    defaults = TRAINING[settings.profile]
+    learning_rate, batch = learning_rate or defaults["sft_rate"], batch or defaults["sft_batch"]
     encoder = Encoder.load(settings)
     encodings = _encodings(loaded, encoder, settings)
+    held_out = _encodings(_loaded(validation), encoder, settings) if validation else []
     out = Path(out).expanduser()
     recipe = {
         "method": "sft",
@@ -65,9 +78,9 @@ def train_sft(
         "trajectories": len(encodings),
         "data": hashlib.sha256(repr([each.keys for each in encodings]).encode()).hexdigest()[:16],
         **{"epochs": epochs, "learning_rate": learning_rate, "batch": batch, "accumulate": accumulate, "rank": rank},
-        "seed": settings.seed,
+        **{"steps": steps, "seed": settings.seed},
     }
-    _claim(out, recipe)
+    claim(out, recipe)
     if (out / ADAPTER_CARD).exists():
         return out
 
@@ -76,7 +89,11 @@ def train_sft(
     config = SFTConfig(
         output_dir=str(out / "checkpoints"),
         num_train_epochs=epochs,
+        max_steps=steps or -1,
         per_device_train_batch_size=batch,
+        per_device_eval_batch_size=batch,
+        eval_strategy="steps" if held_out else "no",
+        eval_steps=min(1 / validations, 0.9999),  # Below 1 it is a share of the steps.
         gradient_accumulation_steps=accumulate,
         learning_rate=learning_rate,
         lr_scheduler_type="cosine",
@@ -88,18 +105,20 @@ def train_sft(
         seed=settings.seed,
         use_cpu=network.device.type == "cpu",
         bf16=False,  # On a GPU the frozen weights are bfloat16 already.
-        gradient_checkpointing=network.device.type == "cuda",
+        gradient_checkpointing=defaults["checkpointing"],
         ddp_find_unused_parameters=False,
         dataloader_pin_memory=False,
         remove_unused_columns=False,
         dataset_kwargs={"skip_prepare_dataset": True},
-        report_to="none",
+        report_to=report_to if isinstance(report_to, str) else list(report_to),
     )
+    everything = encodings + held_out
     trainer = _PackedTrainer(
         model=model,
         args=config,
         train_dataset=Dataset.from_dict({"index": range(len(encodings))}),
-        data_collator=lambda rows: {"encodings": tuple(encodings[row["index"]] for row in rows)},
+        eval_dataset=Dataset.from_dict({"index": range(len(encodings), len(everything))}) if held_out else None,
+        data_collator=lambda rows: {"encodings": tuple(everything[row["index"]] for row in rows)},
         processing_class=encoder.tokenizer,
     )
     trainer.remove_callback(PrinterCallback)
@@ -108,16 +127,25 @@ def train_sft(
     with quiet_transformers():
         trainer.train(resume_from_checkpoint=_last_checkpoint(out))
     if trainer.is_world_process_zero():
-        losses = [[entry["step"], round(entry["loss"], 4)] for entry in trainer.state.log_history if "loss" in entry]
-        save_adapter(model, out, settings, recipe | {"losses": losses})
+        curves = {
+            name: [[entry["step"], round(entry[key], 4)] for entry in trainer.state.log_history if key in entry]
+            for name, key in (("losses", "loss"), ("validation_losses", "eval_loss"))
+        }
+        save_adapter(model, out, settings, recipe | curves | {"steps_taken": trainer.state.global_step})
     trainer.accelerator.wait_for_everyone()
     return out
+
+
+def _loaded(runs: RunSource | Sequence[RunSource]) -> list[Run]:
+    if not isinstance(runs, str | os.PathLike | Run) and not runs:
+        raise RunError("No run was given; give at least one.")
+    return [load_run(run) for run in ([runs] if isinstance(runs, str | os.PathLike | Run) else runs)]
 
 
 def _encodings(runs: list[Run], encoder: Encoder, settings: Settings) -> list[Encoding]:
     encodings = []
     for run in runs:
-        for trajectory in demonstrations(run):
+        for trajectory in sorted(demonstrations(run), key=lambda each: each.id):  # They finish in any order.
             if trajectory.metadata.get("split") == "test":
                 raise RunError(f"{run.folder} holds test tasks; train on tasks generated with the train split.")
             limit = settings.prompt_tokens + settings.response_tokens
@@ -125,21 +153,6 @@ def _encodings(runs: list[Run], encoder: Encoder, settings: Settings) -> list[En
     if not any(each.ids for each in encodings):
         raise RunError("There is no right trajectory to learn from; synthesise on tasks that the teacher can solve.")
     return [each for each in encodings if each.ids]
-
-
-def _claim(out: Path, recipe: dict[str, Any]) -> None:
-    """A folder belongs to one recipe, so that a resumed training is a continuation."""
-    file = out / "checkpoints" / "recipe.json"
-    if file.exists():
-        before = json.loads(file.read_bytes())
-    elif (out / ADAPTER_CARD).exists():
-        before = json.loads((out / ADAPTER_CARD).read_bytes()).get("training", {})
-    elif (out / "adapter_config.json").exists():
-        raise RunError(f"{out} holds another adapter; choose a new folder.")
-    else:
-        return write_atomically(file, json.dumps(recipe))
-    if changed := [f"{k} was {before.get(k)!r}, now {v!r}" for k, v in recipe.items() if before.get(k) != v]:
-        raise RunError(f"{out} was started differently: {'; '.join(changed)}. Undo that, or use a new folder.")
 
 
 def _last_checkpoint(out: Path) -> str | None:

@@ -43,10 +43,17 @@ def clipped_loss(
     return torch.where(advantages < 0, torch.minimum(losses, -advantages * dual_clip), losses).sum()
 
 
-def backward(network: Network, rollouts: Sequence[Rollout], temperature: float = 1.0, **clips: float) -> float:
+def backward(
+    network: Network,
+    rollouts: Sequence[Rollout],
+    temperature: float = 1.0,
+    gaps: list[float] | None = None,
+    **clips: float,
+) -> float:
     """Add the loss's gradient to the trainable parameters, and return the loss.
 
     Under torch.distributed each process gives its own rollouts, and all end with the gradient of the whole batch.
+    `gaps` receives, for each token, how far its log-probability here is from the sampler's.
     """
     tokens = _summed(torch.tensor(float(sum(len(each.advantages) for each in rollouts)), device=network.device))
     # A rollout without advantage has no gradient, though its tokens still count in the mean.
@@ -54,9 +61,12 @@ def backward(network: Network, rollouts: Sequence[Rollout], temperature: float =
     total = torch.zeros((), device=network.device)
     for pack in packs([each.encoding for each in useful], PACK_TOKENS):
         logprobs = token_logprobs(network, [useful[i].encoding for i in pack], temperature)
-        loss = torch.stack([clipped_loss(own, useful[i], **clips) for own, i in zip(logprobs, pack, strict=True)])
+        pairs = [(own, useful[i]) for own, i in zip(logprobs, pack, strict=True)]
+        loss = torch.stack([clipped_loss(own, rollout, **clips) for own, rollout in pairs])
         (loss.sum() / tokens).backward()
         total += loss.detach().sum() / tokens
+        if gaps is not None:
+            gaps += torch.cat([own.detach().cpu() - rollout.sampled_logprobs for own, rollout in pairs]).abs().tolist()
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         for parameter in network.model.parameters():
             if parameter.requires_grad:

@@ -11,10 +11,12 @@ from tqdm.auto import tqdm
 from peria.errors import TaskError
 from peria.files import write_atomically
 from peria.images.picture import png_bytes
-from peria.tasks.generators import ball, cube, fold, path, probe, transit
+from peria.tasks.generators import ball, cube, fold, note, path, probe, shapes, transit
 from peria.tasks.generators.scene import Request, Scene, Unsuitable
 
-FAMILIES: dict[str, Any] = {"probe": probe, "transit": transit, "path": path, "cube": cube, "ball": ball, "fold": fold}
+FAMILIES: dict[str, Any] = {
+    module.__name__.rpartition(".")[2]: module for module in (probe, shapes, note, transit, path, cube, ball, fold)
+}
 HELD_OUT = ("cube", "ball", "fold")
 LEVELS = (1, 2, 3)
 

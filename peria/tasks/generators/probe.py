@@ -29,7 +29,7 @@ def make(request: Request) -> Scene:
     rng = request.rng
     side, tag_count, other_count, most = _LEVELS[request.level]
     size = (side, round(side * rng.uniform(0.66, 1.0)))
-    image = _board(rng, size)
+    image = board(rng, size)
     text_size = max(14, round(side * rng.uniform(0.008, 0.012)))
     wanted = rng.choice(sorted(COLOURS)), rng.choice(SHAPES)
     # Others share the shape or the colour, and the total is the same whatever the count.
@@ -57,7 +57,7 @@ def make(request: Request) -> Scene:
     return Scene(image, questions)
 
 
-def _board(rng: random.Random, size: tuple[int, int]) -> Image.Image:
+def board(rng: random.Random, size: tuple[int, int]) -> Image.Image:
     """Clutter in dull colours, which nobody would count."""
     paper = rng.choice([(245, 245, 240), (215, 212, 205), (190, 198, 205), (48, 50, 55)])
     image = Image.new("RGB", size, paper)

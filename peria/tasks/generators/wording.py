@@ -15,6 +15,12 @@ WORDING: dict[str, list[str]] = {
         "On this map, in what color is the line through {a} drawn?",
         "Which line is {a} on? Give its colour.",
         "Tell me the color of the metro line serving the stop {a}.",
+        "What is the colour of the metro line on which {a} lies?",
+        "Look at {a} station. What colour is its line?",
+        "Trains that call at {a} run on a line of what color?",
+        "In which colour does the map show the line for the station named {a}?",
+        "{a}: what colour line?",
+        "The stop '{a}' belongs to which coloured line? Reply with one word.",
     ],
     "left_right": [
         "Is {a} station to the left or to the right of {b} station?",
@@ -22,6 +28,8 @@ WORDING: dict[str, list[str]] = {
         "On the map, does {a} lie to the right or the left of {b}?",
         "Where is {a} compared with {b}: left or right?",
         "Left or right: on which side of {b} is {a}?",
+        "Looking at the map, is the station {a} further left or further right than the station {b}?",
+        "Does {a} appear left or right of {b}? Reply with one word.",
     ],
     "above_below": [
         "Is {a} station above or below {b} station on the map?",
@@ -29,6 +37,8 @@ WORDING: dict[str, list[str]] = {
         "In the picture, is the stop {a} drawn below or above the stop {b}?",
         "Where is {a} compared with {b}: above or below?",
         "Compared with {b}, does {a} lie above or below?",
+        "Looking at the map, does the station {a} sit above or below the station {b}?",
+        "Does {a} appear above or below {b}? Reply with one word.",
     ],
     "has_station": [
         "Is there a station called {a} on this map?",
@@ -63,6 +73,12 @@ WORDING: dict[str, list[str]] = {
         "Is the marker on the tag {a} a circle, a square, a triangle or a star?",
     ],
     "count": ["How many {a}s are there?", "Count the {a}s in the picture.", "What is the number of {a}s?"],
+    "number": ["What number is written in the picture?", "Read the number on the white slip."],
+    "lookalikes": [
+        "How many shapes look like the one beside {a}, that one included?",
+        "One shape is marked {a}. How many of that sort are there in all?",
+        "Count the shape next to the word {a} and all its copies.",
+    ],
     "trace": ["Trace the shortest walk from {a} to {b}.", "Give the path from {a} to {b}, using the doors."],
     "wall": [
         "Does the straight line between the dots of {a} and {b} cross a wall? Answer yes or no.",

@@ -1,0 +1,149 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+import peria
+from peria.errors import RunError
+from peria.policies.encoder import Encoder
+from peria.settings import resolve
+from peria.training.credit import OPTIMISERS, assign_credit
+from peria.training.update import Rollout, clipped_loss
+from tests.helpers import write_tasks
+from tests.training.test_sft import demonstrate, weights
+
+SMALL = {
+    "prompts": 2,
+    "group": 4,
+    "turn_tokens": 8,
+    "tool_turns": 1,
+    "image_side": 64,
+    "tools": "image_crop",
+    "rank": 4,
+}
+
+
+def letters(trajectory):
+    return sum(each.isascii() and each.isalpha() for each in trajectory.turns[0].text.removeprefix("<think>")) / 8
+
+
+def train(folder, model, name="rl", **options):
+    options = SMALL | {"updates": 4, "rewards": {"letters": letters}, "learning_rate": 1e-2} | options
+    return peria.train_rl(write_tasks(folder, 3), folder / name, model=model, **options)
+
+
+def log_of(folder):
+    return [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
+
+
+def test_it_learns_a_users_reward_and_logs_and_stores_its_rollouts(tiny_qwen, tmp_path):
+    out = train(tmp_path, tiny_qwen, updates=30, group=8)
+    log, rollouts = log_of(out), peria.load_run(out / "rollouts")
+    assert (
+        sum(late["reward/letters"] - early["reward/letters"] for early, late in zip(log[:3], log[-3:], strict=True))
+        > 0.5
+    )
+    assert (
+        all(each["sampler_gap"] < 1e-3 for each in log if each["sampler_gap"] is not None)
+        and log[0]["sampler_gap"] >= 0
+    )
+    assert {"accuracy", "turns", "calls/image_crop", "entropy", "step_advantage_ratio", "spanning_groups"} < set(log[0])
+    assert len(rollouts) == 30 * 16 and all(len(each.credit.advantages) == len(each.turns) for each in rollouts)
+    assert resolve(adapter=out).image_side == 64
+
+
+def test_four_updates_equal_two_a_restart_and_two_more(tiny_smolvlm, tmp_path):
+    def interrupt(log):
+        if len(log) == 2:
+            raise KeyboardInterrupt
+
+    whole = train(tmp_path, tiny_smolvlm, "whole", minibatches=2)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, tiny_smolvlm, on_update=interrupt, minibatches=2)
+    resumed = train(tmp_path, tiny_smolvlm, minibatches=2)
+    assert torch.equal(weights(whole), weights(resumed))
+    assert [each["reward"] for each in log_of(whole)] == [each["reward"] for each in log_of(resumed)]
+    with pytest.raises(RunError, match=r"omega was 1\.0, now 0\.5"):
+        train(tmp_path, tiny_smolvlm, minibatches=2, omega=0.5)
+
+
+def test_dapo_resamples_flat_prompts_out_of_the_same_budget(tiny_smolvlm, tmp_path):
+    def one_task(each):
+        return each.attempt * (each.task_id == "t0")
+
+    rewards = {"format": None, "repetition": None, "one_task": one_task}
+    logs = {
+        name: log_of(train(tmp_path, tiny_smolvlm, name, optimiser=name, rewards=rewards)) for name in ("grpo", "dapo")
+    }
+    assert logs["grpo"][-1]["prompts"] == logs["dapo"][-1]["prompts"] == 8
+    assert len(logs["dapo"]) < len(logs["grpo"]) == 4
+
+
+def test_prompts_are_independent(tiny_smolvlm, tmp_path):
+    rollouts = list(peria.load_run(train(tmp_path, tiny_smolvlm, updates=1) / "rollouts"))
+    alone = [each.model_copy() for each in rollouts if each.credit.group == 1]
+    assign_credit(alone, OPTIMISERS["or_gigpo"], {"letters": letters}, 1, 1)
+    assert [each.credit for each in alone] == [each.credit for each in rollouts[4:]]
+
+
+def test_the_gpu_profile_runs_sft_then_rl_in_bfloat16_with_checkpointing(tiny_qwen, tmp_path):
+    options = {"profile": "gpu", "precision": "bfloat16"}
+    run = demonstrate(tmp_path)
+    start = peria.train_sft(run, tmp_path / "sft", model=tiny_qwen, steps=2, validation=run, rank=4, **options)
+    assert json.loads((start / "peria.json").read_text())["training"]["validation_losses"]
+    end = train(tmp_path, None, adapter=start, updates=1, **options)
+    assert (weights(end) - weights(start)).abs().max() > 0 and log_of(end)[0]["sampler_gap"] < 0.1
+
+
+def test_bad_requests_are_refused_before_a_model_loads(tmp_path):
+    for options, cause in [
+        ({"optimiser": "ppo"}, "no optimiser"),
+        ({"matcher": "fuzzy"}, "no matcher"),
+        ({"updates": 0}, "above 0"),
+        ({"temperature": 0}, "above temperature 0"),
+        ({"report_to": "diary"}, "tracker diary"),
+    ]:
+        with pytest.raises(peria.PeriaError, match=cause):
+            train(tmp_path, "no-such-model", **options)
+        shutil.rmtree(tmp_path / "rl", ignore_errors=True)
+    with pytest.raises(peria.PeriaError, match="test task"):
+        peria.train_rl(write_tasks(tmp_path, split="test"), tmp_path / "rl", model="no-such-model")
+
+
+def test_earlier_thoughts_are_trained_on_and_a_prefilled_tag_is_not(tiny_qwen, tmp_path):
+    encoder = Encoder.load(resolve(model=tiny_qwen))
+    encoding = encoder.encode(demonstrate(tmp_path)[0], sampled=False)
+    trained = encoder.tokenizer.decode(
+        [i for i, is_loss in zip(encoding.ids, encoding.loss_mask, strict=True) if is_loss]
+    )
+    assert trained.startswith("Let me look.</think>") and "Now I know." in trained and "<think>" not in trained
+
+
+@pytest.mark.parametrize("clip_high", [0.2, 0.28])
+def test_our_loss_and_its_gradient_are_trls(tiny_smolvlm, tmp_path, clip_high):
+    """TRL's `delta` caps the ratio as the dual clip does, and its `bnpo` averages over the batch's tokens."""
+    from datasets import Dataset
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+    from trl import GRPOConfig, GRPOTrainer
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    options = {"loss_type": "bnpo", "epsilon": 0.2, "epsilon_high": clip_high, "delta": 3.0, "beta": 0.0}
+    trainer = GRPOTrainer(
+        LlamaForCausalLM(LlamaConfig(vocab_size=300, **sizes)),
+        reward_funcs=lambda completions, **rest: [0.0] * len(completions),
+        args=GRPOConfig(str(tmp_path), use_cpu=True, bf16=False, report_to="none", **options),
+        train_dataset=Dataset.from_dict({"prompt": ["a"]}),
+        processing_class=AutoTokenizer.from_pretrained(tiny_smolvlm),
+    )
+    old, shift, advantages = torch.randn(3, 4, 30, generator=torch.Generator().manual_seed(0))
+    new, mask = (old + shift).requires_grad_(), torch.arange(30) < torch.tensor([[30], [5], [17], [9]])
+    trainer._get_per_token_logps_and_entropies = lambda *_, **__: (new, torch.zeros_like(new), None)
+    trainer.current_gradient_accumulation_steps = 1
+    ids = torch.zeros(4, 30, dtype=torch.long)
+    inputs = {"prompt_ids": ids, "prompt_mask": ids + 1, "completion_ids": ids, "completion_mask": mask.long()}
+    theirs = trainer._compute_loss(trainer.model, inputs | {"advantages": advantages, "old_per_token_logps": old})
+    rows = zip(new, old, advantages, mask, strict=True)
+    ours = sum(clipped_loss(n[m], Rollout(None, o[m], a[m]), clip_high=clip_high) for n, o, a, m in rows) / mask.sum()
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(ours, new), torch.autograd.grad(theirs, new))
