@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint quick lab bench
+.PHONY: demo test lint quick lab figures bench
 
 demo: $(READY)
 	$(BIN)/peria demo
@@ -23,6 +23,9 @@ quick: $(READY)
 
 lab: $(READY)
 	$(BIN)/peria lab
+
+figures: $(READY)
+	$(BIN)/peria figures
 
 # Set VLLM_PYTHON to a Python that has vLLM; see docs/speed.md.
 bench: $(READY)

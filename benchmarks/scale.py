@@ -1,6 +1,6 @@
 """Time and peak memory of `peria eval` on 32 and on 320 generated test tasks, written to benchmarks/scale.json.
 
-OCR is run beforehand. The larger run also scores the laptop model, and is recorded in data/runs without its images.
+OCR is run beforehand.
 """
 
 import os
@@ -10,16 +10,21 @@ import sys
 
 import peria
 from benchmarks.common import HERE, save, timed
-from peria.training.laptop import TRANSIT_KINDS
 
 WORK = HERE.parent / "runs" / "scale"
+KINDS = [
+    *("line_colour", "left_right", "line_colour", "above_below", "line_colour"),
+    *("has_station", "line_colour", "left_right", "line_colour", "above_below"),
+]
 FEW, MANY = 32, 320
 
 
 def evaluate(tasks, count):
     out = WORK / str(count)
     shutil.rmtree(out, ignore_errors=True)
-    process = subprocess.Popen([sys.executable, "-m", "peria", "eval", tasks, "--out", out, "--limit", str(count)])
+    # As in the other benchmarks, no image features come from the disk.
+    script = "import peria.cli, peria.policies.network as n; n.STORED_TOKENS = 0; peria.cli.main()"
+    process = subprocess.Popen([sys.executable, "-c", script, "eval", tasks, "--out", out, "--limit", str(count)])
     seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
     assert status == 0
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -32,12 +37,9 @@ def warm(tasks):
 
 
 def main():
-    tasks = peria.generate("transit", MANY, 900, WORK / "tasks", kinds=TRANSIT_KINDS, per_image=10)
+    tasks = peria.generate("transit", MANY, 900, WORK / "tasks", kinds=KINDS, per_image=10)
     warm(tasks)
     few, many = evaluate(tasks, FEW), evaluate(tasks, MANY)
-    recorded = HERE.parent / "data" / "runs" / "generated-transit-tools"
-    shutil.rmtree(recorded, ignore_errors=True)
-    peria.load_run(WORK / str(MANY)).export(recorded, images=False)
     ratios = {f"{name}_ratio": round(many[name] / few[name], 2) for name in ("seconds", "peak_gb")}
     save(HERE / "scale.json", ratios | {"few": few, "many": many})
 

@@ -6,12 +6,16 @@ import peria
 from benchmarks.common import HERE, timed
 from peria.agent import run_episodes
 from peria.agent.setup import settings_from
+from peria.policies import network
 from peria.policies.encoder import Encoder
 from peria.policies.export import budget_processor, export_model
 
 WORK = HERE.parent / "runs" / "bench"
 TASKS, SAMPLES = 16, 4
 KINDS = ["line_colour", "left_right", "line_colour", "above_below"]
+
+# Every side pays for its own image features.
+network.STORED_TOKENS = 0
 
 
 def settings(**options):

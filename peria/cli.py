@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,9 +22,10 @@ Api = Annotated[str | None, typer.Option(help="For a server: chat, tools (native
 Mode = Annotated[str | None, typer.Option(help="auto, force (a call must come first) or direct (no tools).")]
 Profile = Annotated[str | None, typer.Option(help="smoke, laptop, gpu or served.")]
 Tools = Annotated[str | None, typer.Option(help="Sets and tool names, separated by commas.")]
-Strategy = Annotated[str | None, typer.Option(help="How to reason. react is the plain loop.")]
+Strategy = Annotated[str | None, typer.Option(help="A name such as self_consistency:n=8, or a saved strategy.")]
 Set = Annotated[list[str] | None, typer.Option("--set", help="Any other setting, as NAME=VALUE. Repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Tasks = Annotated[str, typer.Argument(help="A tasks file, a folder, a benchmark's name, or NAME:PATH.")]
 OutRun = Annotated[Path, typer.Option(help="The run's folder.")]
 
 
@@ -109,7 +109,7 @@ def tool(
 
 @app.command()
 def generate(
-    family: Annotated[str, typer.Argument(help="probe, transit, path, cube, ball or fold.")],
+    family: Annotated[str, typer.Argument(help="probe, shapes, note, transit, path, cube, ball or fold.")],
     out: Annotated[Path, typer.Option(help="The folder for tasks.jsonl and its pictures.")],
     count: int = 100,
     seed: int = 0,
@@ -125,7 +125,7 @@ def generate(
 
 @app.command("eval")
 def evaluate(
-    tasks: Annotated[str, typer.Argument(help="A tasks file, a folder, a benchmark's name, or NAME:PATH.")],
+    tasks: Tasks,
     out: OutRun,
     limit: Annotated[int | None, typer.Option(help="Only the first N tasks.")] = None,
     samples: Annotated[int, typer.Option(help="Trajectories for each task.")] = 1,
@@ -189,8 +189,9 @@ def trace(
 
 @app.command("import")
 def import_run(path: Path, out: OutRun) -> None:
-    """Import a run made by the PERIA authors' code."""
-    peria.import_run(path, out)
+    """Import a run made by the PERIA authors' code, or SFT data in their ShareGPT form."""
+    is_sharegpt = path.is_file() or (path / "train.json").is_file()
+    (peria.synthesis.import_demonstrations if is_sharegpt else peria.import_run)(path, out)
     report(out)
 
 
@@ -210,13 +211,55 @@ def export_model(
 
 
 @app.command()
+def synthesize(
+    tasks: Tasks,
+    out: OutRun,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    profile: Profile = None,
+    tools: Tools = None,
+    set_: Set = None,
+) -> None:
+    """Have a teacher demonstrate the tasks; without --model, the scripted one. Run again, it resumes."""
+    run = peria.synthesize(tasks, out, **_options(set_, model=model, base_url=base_url, profile=profile, tools=tools))
+    _print_json(peria.synthesis.synthesis_report(run))
+
+
+@app.command("export-data")
+def export_data(
+    run: Path,
+    out: Annotated[Path, typer.Option(help="A new folder.")],
+    format: Annotated[str, typer.Option(help="trl or llamafactory.")] = "trl",
+) -> None:
+    """Write a run's demonstrations for another trainer."""
+    _say(str(peria.synthesis.export_demonstrations(run, out, format)))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def figures(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NOTEBOOK]... [-p NAME VALUE]...")] = None,
+    out: Annotated[Path, typer.Option(help="Where the figures go.")] = Path("figures"),
+) -> None:
+    """Run the notebooks through papermill, and write their figures. -p runs FOLDER draws your own runs."""
+    from peria.figures import build_figures
+
+    notebooks, parameters, rest = [], {}, list(words or ())
+    while rest:
+        if (word := rest.pop(0)) not in ("-p", "--parameter"):
+            notebooks.append(word)
+        elif len(rest) < 2:
+            raise PeriaError("-p takes a name and a value, as in -p runs FOLDER.")
+        else:
+            parameters[rest[0]], rest = rest[1], rest[2:]
+    _say(f"{len(build_figures(notebooks, parameters, out))} files are in {out}")
+
+
+@app.command()
 def lab(folder: Annotated[Path, typer.Argument(help="Where the notebooks go.")] = Path("notebooks")) -> None:
-    """Open the notebooks in JupyterLab. Missing ones are copied in; yours are left as they are."""
-    package = Path(__file__).parent
-    folder.mkdir(parents=True, exist_ok=True)
-    for notebook in [*package.glob("notebooks/*.ipynb"), *package.parent.glob("notebooks/*.ipynb")]:
-        if not (folder / notebook.name).exists():
-            shutil.copy(notebook, folder)
+    """Open the notebooks in JupyterLab. Missing notebooks and recorded runs are copied in; yours are kept."""
+    from peria.figures import copy_out
+
+    copy_out(folder)
     raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", str(folder)]))
 
 
@@ -254,7 +297,8 @@ def _options(assignments: list[str] | None, **named: Any) -> dict[str, Any]:
 def _print_turn(trajectory: Any, turn: Any) -> None:
     from peria.viz.text import turn_text
 
-    _say(turn_text(len(trajectory.turns), turn))
+    branch = f"[{trajectory.id.rpartition('/')[2]} {trajectory.role}] " if trajectory.role else ""
+    _say(branch + turn_text(len(trajectory.turns), turn))
 
 
 def _print_json(data: Any) -> None:

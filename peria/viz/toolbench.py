@@ -11,6 +11,7 @@ from peria.errors import PeriaError
 from peria.images import Picture
 from peria.records import ImageSource
 from peria.tools import TOOLS, Sandbox
+from peria.viz.live import Live
 from peria.viz.overlay import show_call
 from peria.viz.trace import figure_html, styled, tag_html
 
@@ -58,4 +59,5 @@ def toolbench(image: ImageSource, backends: Any = None) -> widgets.VBox:
     choice.observe(describe, "value")
     button.on_click(run)
     describe()
-    return widgets.VBox([widgets.HBox([upload, choice]), about, widgets.HBox([arguments, button]), result])
+    controls = [widgets.HBox([upload, choice]), about, widgets.HBox([arguments, button]), result]
+    return Live(controls, lambda: result.value or styled(tag_html("p", "Run this cell to try a tool here.")))

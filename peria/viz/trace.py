@@ -11,6 +11,7 @@ from PIL import Image
 
 from peria.files import write_atomically
 from peria.records import Trajectory, Turn, View
+from peria.viz.graph import graph_svg
 from peria.viz.overlay import has_overlay, overlay
 
 PREVIEW_SIDE = 720
@@ -25,15 +26,28 @@ STYLE = """<style>
 .peria figure{margin:0;max-width:100%}.peria img{display:block;max-width:400px;max-height:400px;margin:0}
 .peria .seen{max-width:200px}.peria .seen img{max-width:200px;max-height:200px}
 .peria .bad{border-left:3px solid #d55e00}.peria .answer{font-size:17px;font-weight:600}
+.peria table{border-collapse:separate;border-spacing:4px;table-layout:auto;margin:0}
+.peria tr{background:none!important}
+.peria td,.peria th{padding:4px 8px;text-align:left!important;vertical-align:top;overflow-wrap:anywhere;max-width:240px}
+.peria td{background:#8882}.peria .tokens{max-height:none;background:none}
+.peria .tokens span{border-right:1px solid #8886}.peria .tokens .loss{background:#e69f0066}
+.peria .tokens .image{background:#56b4e966}
 </style>"""
 
 
-def trace_html(trajectory: Trajectory) -> str:
+def trace_html(trajectory: Trajectory, only_turn: int | None = None) -> str:
+    """`only_turn` counts from 1."""
     views = {view.index: view for view in trajectory.all_views}
-    pictures = "".join(figure_html(_preview(view), _caption(view)) for view in trajectory.views)
-    parts = [_section(tag_html("small", trajectory.policy) + tag_html("p", trajectory.question, "answer"), pictures)]
-    parts += [_turn(number, turn, views) for number, turn in enumerate(trajectory.turns, 1)]
-    parts.append(_section(_outcome(trajectory), ""))
+    pictures = "".join(figure_html(preview(view), _caption(view)) for view in trajectory.views)
+    title = trajectory.prompt if trajectory.role else trajectory.question  # A branch may have been asked more.
+    heading = tag_html("pre", title) if trajectory.role else tag_html("p", title, "answer")
+    parts = [_section(tag_html("small", trajectory.policy) + heading, pictures)]
+    parts += [_section(graph_svg(trajectory), "")] if len(trajectory.branches) > 1 else []
+    parts += [
+        _turn(number, turn, views) for number, turn in enumerate(trajectory.turns, 1) if only_turn in (None, number)
+    ]
+    is_remark = trajectory.role and trajectory.ending is None
+    parts += [] if is_remark else [_section(_outcome(trajectory), "")]
     return styled("".join(parts))
 
 
@@ -63,7 +77,7 @@ def _turn(number: int, turn: Turn, views: dict[int, View]) -> str:
         text += tag_html("small", "Call") + tag_html("pre", f"{turn.call.name}({arguments})")
         index = str(turn.call.arguments.get("image_index"))
         source = next((view for view in views.values() if str(view.index) == index), None)
-        if source and has_overlay(turn.call.arguments, turn.observation) and (image := _preview(source)):
+        if source and has_overlay(turn.call.arguments, turn.observation) and (image := preview(source)):
             figures += figure_html(overlay(image, turn.call.arguments, turn.observation), f"On Observation {index}")
     if seen := turn.observation:
         text += tag_html("small", "Observation") + tag_html("pre", seen.text, "bad" if seen.error else "")
@@ -83,7 +97,7 @@ def _outcome(trajectory: Trajectory) -> str:
     return text
 
 
-def _preview(view: View) -> Image.Image | None:
+def preview(view: View) -> Image.Image | None:
     """Sharper than the model's view while the original is at hand; without the padding of a thin one."""
     if view.picture is not None:
         sharp: Image.Image = view.picture.render(PREVIEW_SIDE)

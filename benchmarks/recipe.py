@@ -1,0 +1,88 @@
+"""Every training and evaluation behind docs/results.md.
+
+    python -m benchmarks.recipe [STAGE ...]
+
+Without names it runs all the stages, in order. Each resumes in runs/recipe; `python -m benchmarks.record` then copies
+what has finished to data/runs. Settings are chosen on the validation tasks alone.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from functools import partial
+
+import peria
+from benchmarks.common import HERE, timed
+from peria.files import write_atomically
+from peria.synthesis import without_tools
+from peria.training import laptop
+from peria.training.laptop import SETTINGS, laptop_tasks
+
+WORK = HERE.parent / "runs" / "recipe"
+ADAPTERS = WORK / "adapters"
+LARGER = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+
+
+def tasks(name):
+    if name == "held-out":
+        files = [peria.generate(family, 12, 5, WORK / "tasks" / family) for family in ("cube", "ball", "fold")]
+        return [task for file in files for task in peria.load_tasks(file)]
+    return tasks("test")[::7] if name == "sample" else laptop_tasks(name, WORK / "tasks")
+
+
+def demonstrate():
+    peria.synthesize(tasks("sft"), WORK / "demonstrations", **SETTINGS)
+    peria.synthesize(tasks("validation")[::4], WORK / "validation-demonstrations", **SETTINGS)
+
+
+def fine_tune():
+    peria.train_sft(WORK / "demonstrations", ADAPTERS / "sft", validation=WORK / "validation-demonstrations")
+
+
+def control():
+    peria.train_sft(without_tools(WORK / "demonstrations", WORK / "control-demonstrations"), ADAPTERS / "control")
+
+
+def more_sft():
+    """On the teacher's demonstrations of the RL tasks, for as long as one RL training takes."""
+    run = peria.synthesize(tasks("rl"), WORK / "rl-demonstrations", **SETTINGS)
+    peria.train_sft(run, ADAPTERS / "more-sft", adapter=ADAPTERS / "sft", **laptop.MORE_SFT)
+
+
+def reinforce(name, **options):
+    peria.train_rl(tasks("rl"), ADAPTERS / name, **{"adapter": ADAPTERS / "sft", **SETTINGS, **laptop.RL, **options})
+
+
+def evaluate(name, on="test", adapter=None, **options):
+    adapter = ADAPTERS / adapter if adapter else "none"
+    peria.evaluate(tasks(on), WORK / name, adapter=adapter, **(SETTINGS | options))
+
+
+def question_alone():
+    blind = [replace(task, images=[]) for task in tasks("test")]
+    peria.evaluate(blind, WORK / "question-alone", mode="direct", adapter="none")
+
+
+STAGES = {
+    "demonstrations": demonstrate,
+    "train-sft": fine_tune,
+    "train-control": control,
+    "teacher": partial(evaluate, "teacher", policy=peria.synthesis.scripted_teacher()),
+    "untrained-direct": partial(evaluate, "untrained-direct", mode="direct"),
+    "untrained-tools": partial(evaluate, "untrained-tools"),
+    "question-alone": question_alone,
+    "control": partial(evaluate, "control", adapter="control", mode="direct"),
+    "sft": partial(evaluate, "sft", adapter="sft"),
+    "validate-sft": partial(evaluate, "validate-sft", "validation", "sft"),
+}
+
+
+def main(names):
+    for name in names or STAGES:
+        if not (file := WORK / "seconds" / f"{name}.json").exists():
+            print(name, flush=True)
+            write_atomically(file, json.dumps(round(timed(STAGES[name])[0])))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,18 @@
+"""Run notebooks in place, so that they read without a kernel: python -m benchmarks.refresh_notebooks [NOTEBOOK ...]"""
+
+import sys
+
+import nbformat
+from nbclient import NotebookClient
+
+from peria.figures import shipped_notebooks
+
+for path in sys.argv[1:] or shipped_notebooks():
+    notebook = nbformat.read(path, 4)
+    NotebookClient(notebook, record_timing=False, store_widget_state=False).execute(cwd="notebooks")
+    for cell in (each for each in notebook.cells if each.cell_type == "code"):
+        # Warnings name this machine's folders, and a widget without its kernel would hide its own static copy.
+        cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
+        for output in cell.outputs:
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    nbformat.write(notebook, path)
