@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint quick lab figures bench
+.PHONY: demo test lint quick fuzz lab figures bench
 
 demo: $(READY)
 	$(BIN)/peria demo
 
 test: lint
-	$(BIN)/pytest
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --nbmake --nbmake-timeout=900 notebooks
 
 lint: $(READY)
@@ -17,9 +17,13 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests that need no real weights.
+# The tests that need no real weights, servers or trainings.
 quick: $(READY)
-	$(BIN)/pytest -m "not model"
+	$(BIN)/pytest -m "not model and not slow"
+
+FUZZ_SECONDS ?= 600
+fuzz: $(READY)
+	PERIA_FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/pytest tests/test_fuzz.py
 
 lab: $(READY)
 	$(BIN)/peria lab

@@ -7,13 +7,18 @@ what has finished to data/runs. Settings are chosen on the validation tasks alon
 """
 
 import json
+import re
 import sys
 from dataclasses import replace
 from functools import partial
 
+import papermill
+
 import peria
 from benchmarks.common import HERE, timed
 from peria.files import write_atomically
+from peria.figures import shipped_notebooks
+from peria.studies.measuring import CONDITIONS
 from peria.synthesis import without_tools
 from peria.training import laptop
 from peria.training.laptop import SETTINGS, laptop_tasks
@@ -27,7 +32,8 @@ def tasks(name):
     if name == "held-out":
         files = [peria.generate(family, 12, 5, WORK / "tasks" / family) for family in ("cube", "ball", "fold")]
         return [task for file in files for task in peria.load_tasks(file)]
-    return tasks("test")[::7] if name == "sample" else laptop_tasks(name, WORK / "tasks")
+    stride = {"sample": 9, "few": 23}.get(name)  # Of the test tasks, for the costly studies.
+    return tasks("test")[::stride] if stride else laptop_tasks(name, WORK / "tasks")
 
 
 def demonstrate():
@@ -63,17 +69,43 @@ def question_alone():
     peria.evaluate(blind, WORK / "question-alone", mode="direct", adapter="none")
 
 
+def lesson(name):
+    """As notebooks 04 and 05 run it."""
+    notebook = next(each for each in shipped_notebooks() if each.name.startswith(name))
+    papermill.execute_notebook(notebook, None, {"lesson": True, "output": str(WORK)}, progress_bar=False)
+
+
+def strategy(label, **options):
+    evaluate(f"strategy-{slug(label)}", "few", FINAL, **options)
+
+
+def slug(label):
+    return re.sub(r"\W+", "-", label.lower())
+
+
+# Each attempt at RL changes these from `laptop.RL`.
+ATTEMPTS = {}
+FINAL = "or_gigpo"
+OTHERS = {"or_gigpo-seed1": {"seed": 1}, **{name: {"optimiser": name} for name in ("grpo", "gigpo", "dapo")}}
 STAGES = {
     "demonstrations": demonstrate,
+    "reworded": lambda: peria.diversify(WORK / "demonstrations", WORK / "reworded", limit=None),
     "train-sft": fine_tune,
+    "validate-sft": partial(evaluate, "validate-sft", "validation", "sft"),
+    **{f"train-{name}": partial(reinforce, name, **own) for name, own in (ATTEMPTS | OTHERS).items()},
+    **{f"validate-{name}": partial(evaluate, f"validate-{name}", "validation", name) for name in [*ATTEMPTS, *OTHERS, "more-sft"]},
     "train-control": control,
+    "train-more-sft": more_sft,
     "teacher": partial(evaluate, "teacher", policy=peria.synthesis.scripted_teacher()),
     "untrained-direct": partial(evaluate, "untrained-direct", mode="direct"),
     "untrained-tools": partial(evaluate, "untrained-tools"),
     "question-alone": question_alone,
     "control": partial(evaluate, "control", adapter="control", mode="direct"),
-    "sft": partial(evaluate, "sft", adapter="sft"),
-    "validate-sft": partial(evaluate, "validate-sft", "validation", "sft"),
+    **{name: partial(evaluate, name, adapter=name) for name in ["sft", FINAL, *OTHERS, "more-sft"]},
+    "blanked": partial(evaluate, "blanked", adapter=FINAL, blank_results=True),
+    "lesson-sft": partial(lesson, "04"),
+    "lesson-rl": partial(lesson, "05"),
+    **{f"strategy-{slug(label)}": partial(strategy, label, **own) for label, own in CONDITIONS["strategies"].items()},
 }
 
 

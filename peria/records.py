@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from pydantic.json_schema import SkipJsonSchema
 
 Mode = Literal["auto", "force", "direct"]
@@ -91,9 +91,9 @@ class View(Record):
     """The k of `Observation k`."""
     key: str = Field(pattern=r"^[0-9a-f]{32}$")
     """Hash of the pixels seen; also the name of its file in a run."""
-    size: tuple[int, int]
+    size: tuple[PositiveInt, PositiveInt]
     """Width and height of the original."""
-    seen_size: tuple[int, int]
+    seen_size: tuple[PositiveInt, PositiveInt]
     load: SkipJsonSchema[Callable[[], Image.Image | None] | None] = Field(default=None, exclude=True, repr=False)
     picture: Any = Field(default=None, exclude=True, repr=False)
     """The full-resolution `Renderable`, in the process that made the view."""

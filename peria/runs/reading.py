@@ -9,10 +9,10 @@ import shutil
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, overload
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, overload
 
 from PIL import Image
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from peria.errors import RunError
 from peria.images import load_image
@@ -24,6 +24,14 @@ if TYPE_CHECKING:
 FORMAT = 1
 MANIFEST, TRAJECTORIES, IMAGES, NOTES, EDITS = "run.json", "trajectories.jsonl", "images", "notes.jsonl", "edits"
 _ID = re.compile(rb'\{"id":("(?:[^"\\]|\\.)*")')
+
+
+class _Manifest(BaseModel):
+    """The parts of run.json that readers rely on."""
+
+    planned: int = 0
+    settings: dict[str, Any] = {}
+    tasks: dict[str, Annotated[str, Field(pattern=r"^\w+ \w+ \w+$")]] = {}
 
 
 class Run(Sequence[Trajectory]):
@@ -132,6 +140,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(file.read_bytes())
         is_newer = manifest["format"] > FORMAT
+        if not is_newer:
+            _Manifest.model_validate(manifest, strict=True)
     except (ValueError, KeyError, TypeError, RecursionError):
         raise RunError(f"{file} is damaged; restore it from a copy.") from None
     if is_newer:

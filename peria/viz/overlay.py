@@ -37,7 +37,7 @@ def overlay(image: Image.Image, arguments: dict[str, Any], observation: Observat
     if observation and observation.grid:
         for polygon in observation.outlines or ():
             if len(polygon) >= 6:
-                draw.polygon(points(list(polygon)), fill=(*FOUND, 90))
+                draw.polygon(points([min(max(value, 0), GRID) for value in polygon]), fill=(*FOUND, 90))
         for box in _found_boxes(observation.data):
             outline(box, FOUND)
     for is_box, numbers in _asked(arguments):

@@ -10,9 +10,11 @@ from peria.policies.encoder import Encoder
 from peria.settings import resolve
 from peria.training.credit import OPTIMISERS, assign_credit
 from peria.training.update import Rollout, clipped_loss
-from tests.helpers import write_tasks
+from tests.helpers import fake_server, write_tasks
+from tests.policies.test_vllm import generated
 from tests.training.test_sft import demonstrate, weights
 
+pytestmark = pytest.mark.slow
 SMALL = {
     "prompts": 2,
     "group": 4,
@@ -94,6 +96,28 @@ def test_the_gpu_profile_runs_sft_then_rl_in_bfloat16_with_checkpointing(tiny_qw
     assert json.loads((start / "peria.json").read_text())["training"]["validation_losses"]
     end = train(tmp_path, None, adapter=start, updates=1, **options)
     assert (weights(end) - weights(start)).abs().max() > 0 and log_of(end)[0]["sampler_gap"] < 0.1
+
+
+def test_rollouts_from_vllm_use_a_newly_named_adapter_each_update_and_the_gap_is_tracked(tiny_smolvlm, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    encoder = Encoder.load(resolve(model=tiny_smolvlm))
+
+    def respond(request, number):
+        ids = [*encoder.text("<answer>" + "a" * (1 + number % 3) + "</answer>"), encoder.end_id]
+        return generated(ids) if "token_ids" in request else {"data": []}
+
+    with fake_server(respond) as (url, requests):
+        out = train(tmp_path, tiny_smolvlm, updates=2, base_url=url, report_to="tensorboard")
+    names = list(dict.fromkeys(each["model"] for each in requests if "token_ids" in each))
+    assert [each["lora_name"] for each in requests if "lora_name" in each] == [*names, names[0]] and len(names) == 2
+    gaps = [each.value for each in EventAccumulator(str(out / "trackers" / "peria")).Reload().Scalars("sampler_gap")]
+    assert gaps == pytest.approx([each["sampler_gap"] for each in log_of(out)]) and min(gaps) > 1
+
+
+def test_rollouts_from_a_ray_worker_come_from_the_weights_in_training(tiny_smolvlm, tmp_path):
+    log = log_of(train(tmp_path, tiny_smolvlm, updates=2, workers=1))
+    assert all(each["sampler_gap"] < 0.01 for each in log)
 
 
 def test_bad_requests_are_refused_before_a_model_loads(tmp_path):

@@ -65,16 +65,19 @@ SCRIPT = """
 import sys, torch, peria
 from peria.training.update import backward
 from tests.training.test_update import gradient, make_rollouts, network_of
+from tests.training.test_rl import SMALL, letters
 folder, model = sys.argv[1:]
 peria.train_sft(f"{folder}/run", f"{folder}/two", model=model, batch=2)
 rank, network = torch.distributed.get_rank(), network_of(model)
 backward(network, make_rollouts(network)[:3] if rank else make_rollouts(network)[3:])
 torch.save(gradient(network), f"{folder}/gradient{rank}.pt")
+peria.train_rl(f"{folder}/tasks.jsonl", f"{folder}/rl", model=model, updates=2, rewards={"letters": letters}, **SMALL)
 """
 
 
 def test_two_processes_train_as_one_does(tiny_smolvlm, tmp_path):
     from peria.training.update import backward
+    from tests.training.test_rl import SMALL, letters
     from tests.training.test_update import gradient, make_rollouts, network_of
 
     one = peria.train_sft(demonstrate(tmp_path), tmp_path / "one", model=tiny_smolvlm, batch=4)
@@ -96,6 +99,16 @@ def test_two_processes_train_as_one_does(tiny_smolvlm, tmp_path):
     )
     assert (weights(one) - weights(tmp_path / "two")).abs().mean() < 1e-6
     assert json.loads((tmp_path / "two" / "peria.json").read_text())["training"]["trajectories"] == 8
+    alone = peria.train_rl(
+        tmp_path / "tasks.jsonl",
+        tmp_path / "alone",
+        model=tiny_smolvlm,
+        updates=2,
+        rewards={"letters": letters},
+        **SMALL,
+    )
+    assert (weights(alone) - weights(tmp_path / "rl")).abs().mean() < 1e-6
+    assert len(peria.load_run(tmp_path / "rl" / "rollouts")) == 16
     network = network_of(tiny_smolvlm)
     backward(network, make_rollouts(network))
     expected = gradient(network)
