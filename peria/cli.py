@@ -26,6 +26,7 @@ Strategy = Annotated[str | None, typer.Option(help="A name such as self_consiste
 Set = Annotated[list[str] | None, typer.Option("--set", help="Any other setting, as NAME=VALUE. Repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Tasks = Annotated[str, typer.Argument(help="A tasks file, a folder, a benchmark's name, or NAME:PATH.")]
+Limit = Annotated[int | None, typer.Option(help="Only the first N tasks.")]
 OutRun = Annotated[Path, typer.Option(help="The run's folder.")]
 
 
@@ -127,7 +128,7 @@ def generate(
 def evaluate(
     tasks: Tasks,
     out: OutRun,
-    limit: Annotated[int | None, typer.Option(help="Only the first N tasks.")] = None,
+    limit: Limit = None,
     samples: Annotated[int, typer.Option(help="Trajectories for each task.")] = 1,
     encoding: Annotated[str | None, typer.Option(help="The tasks file's encoding, such as cp1251.")] = None,
     judge: Annotated[str | None, typer.Option(help="A served model that re-marks wrong answers.")] = None,
@@ -214,6 +215,8 @@ def export_model(
 def synthesize(
     tasks: Tasks,
     out: OutRun,
+    attempts: Annotated[int, typer.Option(help="Tries in each round.")] = 3,
+    limit: Limit = None,
     model: Model = None,
     base_url: BaseUrl = None,
     profile: Profile = None,
@@ -221,7 +224,8 @@ def synthesize(
     set_: Set = None,
 ) -> None:
     """Have a teacher demonstrate the tasks; without --model, the scripted one. Run again, it resumes."""
-    run = peria.synthesize(tasks, out, **_options(set_, model=model, base_url=base_url, profile=profile, tools=tools))
+    options = _options(set_, model=model, base_url=base_url, profile=profile, tools=tools)
+    run = peria.synthesize(tasks, out, attempts=attempts, limit=limit, **options)
     _print_json(peria.synthesis.synthesis_report(run))
 
 

@@ -95,7 +95,7 @@ def run_episodes(
 ) -> Generator[Trajectory, None, None]:
     """Yield a trajectory for each problem and attempt number, as each finishes. A new attempt takes its place."""
     strategy = strategy or Strategy()
-    policies = [policy, *(_peer(each, policy, settings) for each in strategy.peers)]
+    policies = [policy, *(_peer(each, policy) for each in strategy.peers)]
     waiting, running, turn = iter(attempts), list[Attempt](), 0
     try:
         while True:
@@ -127,8 +127,9 @@ def run_episodes(
             each.cancel()
 
 
-def _peer(peer: Policy | Settings, policy: Policy, settings: Settings) -> Policy:
+def _peer(peer: Policy | Settings, policy: Policy) -> Policy:
     if isinstance(peer, Policy):
         return peer
-    is_same = all(getattr(peer, name) == getattr(settings, name) for name in ("model", "adapter", "base_url"))
+    own = getattr(policy, "settings", None)
+    is_same = own and all(getattr(peer, name) == getattr(own, name) for name in ("model", "adapter", "base_url"))
     return policy if is_same else load_policy(peer)

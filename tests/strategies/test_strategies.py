@@ -240,3 +240,9 @@ def test_the_search_finds_the_planted_combination_and_saves_it(tmp_path):
     assert peria.report(peria.evaluate(tasks, tmp_path / "run", strategy=file, policy=policy))["accuracy"] == 1
     with pytest.raises(peria.PeriaError, match="test task"):
         peria.search_strategies(write_tasks(tmp_path, 2, split="test"), tmp_path / "other", policy=policy)
+
+
+def test_a_served_peer_reviews_a_local_policy():
+    with fake_server(lambda *_: completion("Look again.")) as (url, requests):
+        result = ask("self_correct:rounds=1", [answer("blue"), answer("red")], peers=f"critic@{url}")
+    assert (result.answer, [each["model"] for each in requests]) == ("red", ["critic"])
