@@ -3,7 +3,8 @@
     python -m benchmarks.accuracy DATA
 
 DATA holds transit/, blindtest/ and gameqa/. The runs resume in runs/eval. Copies are recorded in data/runs without
-the pictures and the questions, which belong to others.
+the pictures and the questions, which belong to others. The no-tools control runs too, once benchmarks.recipe has
+trained it.
 """
 
 import shutil
@@ -12,10 +13,12 @@ from pathlib import Path
 
 import peria
 from benchmarks.common import HERE
+from benchmarks.recipe import ADAPTERS
 from peria.runs import RunWriter
-from peria.viz.text import comparison_text, report_text
+from peria.viz.text import report_text
 
 KEPT_METADATA = ("category", "task", "game")
+CONDITIONS = {"direct": {"mode": "direct"}, "tools": {}, "control": {"mode": "direct", "adapter": ADAPTERS / "control"}}
 
 
 def record(run):
@@ -28,16 +31,19 @@ def record(run):
             writer.add(trajectory, images=False)
 
 
+def measure(data, name, label):
+    run = peria.evaluate(
+        data / name / "tasks.jsonl", HERE.parent / "runs" / "eval" / f"{name}-{label}", **CONDITIONS[label]
+    )
+    record(run)
+    print(report_text(peria.report(run)))
+
+
 def main(data):
     for name in ("transit", "blindtest", "gameqa"):
-        runs = [
-            peria.evaluate(data / name / "tasks.jsonl", HERE.parent / "runs" / "eval" / f"{name}-{label}", mode=mode)
-            for label, mode in (("direct", "direct"), ("tools", "auto"))
-        ]
-        for run in runs:
-            record(run)
-            print(report_text(peria.report(run)))
-        print(name, comparison_text(peria.compare(*runs)))
+        for label in CONDITIONS:
+            if label != "control" or (name == "transit" and (ADAPTERS / "control").exists()):
+                measure(data, name, label)
 
 
 if __name__ == "__main__":

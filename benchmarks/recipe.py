@@ -16,8 +16,9 @@ import papermill
 
 import peria
 from benchmarks.common import HERE, timed
-from peria.files import write_atomically
 from peria.figures import shipped_notebooks
+from peria.files import write_atomically
+from peria.strategies.search import CANDIDATES
 from peria.studies.measuring import CONDITIONS
 from peria.synthesis import without_tools
 from peria.training import laptop
@@ -50,7 +51,7 @@ def control():
 
 
 def more_sft():
-    """On the teacher's demonstrations of the RL tasks, for as long as one RL training takes."""
+    """One epoch on the teacher's demonstrations of the RL tasks, which takes about as long as one RL training."""
     run = peria.synthesize(tasks("rl"), WORK / "rl-demonstrations", **SETTINGS)
     peria.train_sft(run, ADAPTERS / "more-sft", adapter=ADAPTERS / "sft", **laptop.MORE_SFT)
 
@@ -75,8 +76,14 @@ def lesson(name):
     papermill.execute_notebook(notebook, None, {"lesson": True, "output": str(WORK)}, progress_bar=False)
 
 
-def strategy(label, **options):
-    evaluate(f"strategy-{slug(label)}", "few", FINAL, **options)
+def strategy(label, adapter=None, **options):
+    is_base = adapter == "none" or options["strategy"] in ("zero_shot", "cot")
+    evaluate(f"strategy-{slug(label)}", "few", None if is_base else SHIPPED, **options)
+
+
+def search():
+    options = {"adapter": ADAPTERS / SHIPPED, "combinations": 1, "prompts": {"predict": CANDIDATES["predict"][:1]}}
+    peria.search_strategies(tasks("validation")[:2], WORK / "search", **options, **SETTINGS)
 
 
 def slug(label):
@@ -84,25 +91,39 @@ def slug(label):
 
 
 # Each attempt at RL changes these from `laptop.RL`.
-ATTEMPTS = {}
-FINAL = "or_gigpo"
+ATTEMPTS = {"or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4}, "or_gigpo": {}}
+SHIPPED = "or_gigpo"  # The best on the validation tasks.
 OTHERS = {"or_gigpo-seed1": {"seed": 1}, **{name: {"optimiser": name} for name in ("grpo", "gigpo", "dapo")}}
 STAGES = {
     "demonstrations": demonstrate,
-    "reworded": lambda: peria.diversify(WORK / "demonstrations", WORK / "reworded", limit=None),
+    "reworded": lambda: peria.diversify(WORK / "demonstrations", WORK / "reworded", limit=32),
     "train-sft": fine_tune,
     "validate-sft": partial(evaluate, "validate-sft", "validation", "sft"),
     **{f"train-{name}": partial(reinforce, name, **own) for name, own in (ATTEMPTS | OTHERS).items()},
-    **{f"validate-{name}": partial(evaluate, f"validate-{name}", "validation", name) for name in [*ATTEMPTS, *OTHERS, "more-sft"]},
+    **{
+        f"validate-{name}": partial(evaluate, f"validate-{name}", "validation", name)
+        for name in [*ATTEMPTS, *OTHERS, "more-sft"]
+    },
     "train-control": control,
     "train-more-sft": more_sft,
     "teacher": partial(evaluate, "teacher", policy=peria.synthesis.scripted_teacher()),
     "untrained-direct": partial(evaluate, "untrained-direct", mode="direct"),
-    "untrained-tools": partial(evaluate, "untrained-tools"),
+    "untrained-tools": partial(evaluate, "untrained-tools", "sample"),
     "question-alone": question_alone,
     "control": partial(evaluate, "control", adapter="control", mode="direct"),
-    **{name: partial(evaluate, name, adapter=name) for name in ["sft", FINAL, *OTHERS, "more-sft"]},
-    "blanked": partial(evaluate, "blanked", adapter=FINAL, blank_results=True),
+    **{name: partial(evaluate, name, adapter=name) for name in ["sft", "or_gigpo", *OTHERS, "more-sft"]},
+    "blanked": partial(evaluate, "blanked", "sample", SHIPPED, blank_results=True),
+    "held-out": partial(evaluate, "held-out", "held-out", SHIPPED),
+    "held-out-direct": partial(evaluate, "held-out-direct", "held-out", mode="direct"),
+    "held-out-control": partial(evaluate, "held-out-control", "held-out", "control", mode="direct"),
+    **{
+        f"tools-{own['tools']}": partial(evaluate, f"tools-{own['tools']}", "sample", SHIPPED, **own)
+        for own in CONDITIONS["tool_sets"].values()
+    },
+    "larger-direct": partial(evaluate, "larger-direct", "sample", model=LARGER, mode="direct"),
+    "larger-tools": partial(evaluate, "larger-tools", "sample", model=LARGER),
+    "larger-few": partial(evaluate, "larger-few", "few", model=LARGER, strategy="zero_shot"),
+    "search": search,
     "lesson-sft": partial(lesson, "04"),
     "lesson-rl": partial(lesson, "05"),
     **{f"strategy-{slug(label)}": partial(strategy, label, **own) for label, own in CONDITIONS["strategies"].items()},

@@ -67,6 +67,7 @@ def build_figures(
         raise PeriaError(f"No such notebook has a parameter {min(unknown)}; they have {', '.join(known)}.")
     if not notebooks and "runs" in given:  # The others would draw the recorded runs among yours.
         chosen = [each for each in chosen if "runs" in defaults[each]]
+    quiet = ["--log-level=CRITICAL"]  # A cell's error still reaches us, through papermill.
     for notebook in chosen:
         print(f"Running {notebook.name}", flush=True)
         values = {
@@ -76,7 +77,9 @@ def build_figures(
         }
         values |= {"figures": str(folder)} if "figures" in defaults[notebook] else {}
         try:
-            papermill.execute_notebook(notebook, None, values, progress_bar=False, kernel_name="python3")
+            papermill.execute_notebook(
+                notebook, None, values, progress_bar=False, kernel_name="python3", extra_arguments=quiet
+            )
         except papermill.PapermillExecutionError as error:
             raise PeriaError(
                 f"{notebook.name} stopped with {error.ename}: {one_line(Exception(error.evalue))}"

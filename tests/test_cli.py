@@ -21,6 +21,7 @@ def assert_one_line(result, cause):
     assert cause in result.stderr
 
 
+@pytest.mark.slow
 def test_bad_input_gives_one_clear_line(image, tmp_path):
     (tmp_path / "cut.png").write_bytes(image.read_bytes()[:-200])
     (tmp_path / "notes.png").write_text("hello")
@@ -43,6 +44,7 @@ def test_bad_input_gives_one_clear_line(image, tmp_path):
 
 
 @pytest.mark.parametrize("status", [404, 503])
+@pytest.mark.slow
 def test_a_model_that_cannot_be_downloaded_gives_one_clear_line(image, tmp_path, status):
     with fake_server(lambda *_: (status, {}, {})) as (url, _):
         result = peria_cli("ask", image, "Q", HF_ENDPOINT=url.removesuffix("/v1"), HF_HOME=str(tmp_path / "hub"))
@@ -57,6 +59,7 @@ def test_tool(image, tmp_path):
     assert Image.open(tmp_path / "o.png").getcolors() == [(20_000, QUARTERS[3])]
 
 
+@pytest.mark.slow
 def test_generate_eval_report_trace_and_ask(image, tmp_path):
     def respond(request, _):
         return completion(answer("3") if len(request["messages"]) > 2 else call("draw_line", coordinates="0,0,9,9"))

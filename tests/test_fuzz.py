@@ -155,6 +155,7 @@ def test_runs(tmp_path):
 
 
 @pytest.mark.parametrize("piece", ["[", "<think>", "a b ", "\\boxed{", "(1,", "--\n"])
+@pytest.mark.slow
 def test_a_megabyte_is_parsed_and_scored(piece):
     parse_and_score(f"<think></think><answer>{piece * (2**20 // len(piece))}</answer>")
     assert peria.parse_turn(f'<action>{{"name":"a","arguments":{{"b":{piece * 2**17}</action>').error

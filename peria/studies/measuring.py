@@ -36,6 +36,7 @@ CONDITIONS: dict[str, Conditions] = {
     "cases": {"Trained": {}},
     "strategies": {
         **{name: {"strategy": name} for name in STRATEGIES if name != "self_consistency"},
+        **{name: {"strategy": name, "adapter": "none"} for name in ("zero_shot", "cot")},
         **{f"self_consistency, N = {n}": {"strategy": f"self_consistency:n={n}"} for n in (1, 2, 4, 8)},
     },
 }

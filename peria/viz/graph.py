@@ -16,6 +16,8 @@ def graph_svg(trajectory: Trajectory) -> str:
     edges += [(link.source, link.kind, link.target) for link in trajectory.links]
     edges = [(a, kind, b) for a, kind, b in edges if a in nodes and b in nodes]
     places = _places(nodes, edges)
+    # An edge along a row would run behind the boxes between, which already show the order.
+    edges = [(a, k, b) for a, k, b in edges if places[a][1] != places[b][1] or places[a][0] - places[b][0] <= ACROSS]
     width, height = (max((place[axis] for place in places.values()), default=0) for axis in (0, 1))
     lines = "".join(_edge(places[a], places[b], kind) for a, kind, b in edges)
     boxes = "".join(_node(each, *places[name], name == trajectory.chosen) for name, each in nodes.items())
@@ -23,7 +25,8 @@ def graph_svg(trajectory: Trajectory) -> str:
     key = " ".join(
         f'<span style="color:{_INKS[kind]}">{"╌" if kind == "refutes" else "━"} {kind}</span>' for kind in kinds
     )
-    size = f'width="{width + WIDTH + 50}" height="{height + HEIGHT + 4}"'
+    width, height = width + WIDTH + 50, height + HEIGHT + 4
+    size = f'viewBox="0 0 {width} {height}" style="width:{width}px;max-width:100%;min-width:{width * 2 // 3}px"'
     return (
         f'<div style="overflow-x:auto"><svg {size} font-size="11.5" fill="currentColor">{lines}{boxes}</svg></div>{key}'
     )

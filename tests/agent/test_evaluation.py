@@ -45,6 +45,7 @@ def test_errors_are_counted_shown_and_retried_and_nothing_else_is(tmp_path):
     assert asked[4:] == ["t1"]
 
 
+@pytest.mark.slow
 def test_sigkill_at_any_moment_loses_and_repeats_nothing(tmp_path):
     tasks, run, rng = write_tasks(tmp_path, 150), tmp_path / "run", random.Random(0)
     command, kept = [sys.executable, "-c", SCRIPT, tasks, run], []
@@ -73,6 +74,7 @@ def test_a_torn_last_record(tmp_path, lost):
     assert peria.report(peria.evaluate(tasks, run, policy=RIGHT))["correct"] == len(lines(run)) == 4
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(tmp_path):
     tasks, run = write_tasks(tmp_path, 40), tmp_path / "run"
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"

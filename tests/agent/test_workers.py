@@ -12,6 +12,7 @@ from tests.helpers import write_tasks
 pytest.importorskip("ray", reason="the ray extra is not installed")
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_nothing_and_each_task_is_stored_once(tmp_path):
     @peria.tool
     def red_level(image):

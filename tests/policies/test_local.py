@@ -60,6 +60,7 @@ def test_greedy_tokens_are_those_of_generate(tiny_model, monkeypatch):
         assert [each.token_ids for each in replies(policy, trajectories)] == expected
 
 
+@pytest.mark.slow
 def test_samples_and_logprobs_do_not_depend_on_batching_sharing_or_drafting(tiny_model):
     settings = settings_from({"model": tiny_model, "turn_tokens": 30, "temperature": 0.15})
     policy, trajectories, model = local(settings), list(histories()), load_model(settings)
@@ -131,8 +132,7 @@ def test_the_laptop_models_batched_rollouts_match_one_plain_pass():
 def test_the_laptop_model_answers_as_generate_does_and_is_right():
     settings, task = settings_from({}), transit_task()
     fast = peria.ask(task.images, task.question)
-    plain = peria.ask(
-        task.images, task.question, policy=PlainPolicy(load_model(settings), Encoder.load(settings), settings)
-    )
+    reference = PlainPolicy(load_model(settings), Encoder.load(settings), settings)
+    plain = peria.ask(task.images, task.question, policy=reference, tools=settings.tools)
     assert [turn.token_ids for turn in fast.turns] == [turn.token_ids for turn in plain.turns]
     assert (fast.tool_calls, fast.answer) == (["text_spotting", "image_crop"], task.answer)

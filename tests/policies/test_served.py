@@ -91,6 +91,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_fault_is_retried_then_counted_as_an_error(tmp_path, fault):
     with fake_server(lambda _, number: FAULTS[fault]() if number < 3 else completion(answer("0"))) as (url, requests):
         run = evaluated(tmp_path, url, retries=1, timeout=0.7)
@@ -98,6 +99,7 @@ def test_a_fault_is_retried_then_counted_as_an_error(tmp_path, fault):
         assert evaluated(tmp_path, url, retries=1, timeout=0.7)[0].score.correct
 
 
+@pytest.mark.slow
 def test_retry_after_is_honoured(tmp_path):
     script = [(429, {}, {"Retry-After": "2"}), completion(answer("0"))]
     with fake_server(lambda _, number: script[number]) as (url, requests):
@@ -135,6 +137,7 @@ def test_concurrency_is_bounded(tmp_path):
 
 
 @pytest.mark.parametrize("status", [400, 401])
+@pytest.mark.slow
 def test_the_key_reaches_the_server_and_nowhere_else(tmp_path, status):
     with fake_server(lambda request, _: (status, {"error": f"bad key {request['key']}"}, {})) as (url, requests):
         arguments = ["--out", tmp_path / "run", "--base-url", f"{url}?key={KEY}", "--model", "m"]

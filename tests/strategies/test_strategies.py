@@ -164,6 +164,7 @@ def test_a_program_computes_over_tool_results_and_only_when_chosen():
         "def f(): f()\nf()",
     ],
 )
+@pytest.mark.slow
 def test_a_bad_program_is_an_error_observation_and_the_run_goes_on(code, tmp_path):
     (file := tmp_path / "mine.txt").write_text("private")
     result = ask("program_aided", [call("python", code=code.format(file=str(file))), answer("red")])

@@ -17,6 +17,7 @@ def questions(family, kinds, pictures, level=1):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_a_seed_gives_the_same_files_and_every_truth_scores_as_right(family, tmp_path):
     options = {"per_image": 7, "levels": [1]} if family in ("transit", "probe", "path") else {}
     first, again, other = (
@@ -53,6 +54,7 @@ def test_train_and_test_share_no_names_and_reconstruction_is_kept_out_of_trainin
         ("cube", "cube", 160, 1, 4),
     ],
 )
+@pytest.mark.slow
 def test_answers_are_balanced(family, kind, pictures, each, answers):
     counts = Counter(question.answer for question in questions(family, [kind] * each, pictures))
     assert len(counts) == answers

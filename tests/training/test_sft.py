@@ -29,6 +29,7 @@ def weights(folder):
     )
 
 
+@pytest.mark.slow
 def test_a_model_learns_to_call_a_users_tool_and_the_adapter_brings_its_settings(tiny_model, tmp_path):
     @peria.tool
     def flip(image):
@@ -44,6 +45,7 @@ def test_a_model_learns_to_call_a_users_tool_and_the_adapter_brings_its_settings
     assert peria.ask(tmp_path / "1.png", "Number 1?", adapter=adapter).tool_calls[:1] == ["flip"]
 
 
+@pytest.mark.slow
 def test_a_resumed_training_is_a_continuation(tiny_smolvlm, tmp_path):
     run, options = demonstrate(tmp_path), {"model": tiny_smolvlm, "batch": 2, "checkpoint_every": 2}
     whole = peria.train_sft(run, tmp_path / "whole", **options)
@@ -75,6 +77,7 @@ peria.train_rl(f"{folder}/tasks.jsonl", f"{folder}/rl", model=model, updates=2, 
 """
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does(tiny_smolvlm, tmp_path):
     from peria.training.update import backward
     from tests.training.test_rl import SMALL, letters
