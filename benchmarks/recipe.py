@@ -21,11 +21,12 @@ from peria.files import write_atomically
 from peria.strategies.search import CANDIDATES
 from peria.studies.measuring import CONDITIONS
 from peria.synthesis import without_tools
-from peria.training import laptop
+from peria.training import laptop, lessons
 from peria.training.laptop import SETTINGS, laptop_tasks
 
 WORK = HERE.parent / "runs" / "recipe"
 ADAPTERS = WORK / "adapters"
+SHIPPED = "or_gigpo"  # The best on the validation tasks.
 LARGER = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
 
@@ -33,6 +34,9 @@ def tasks(name):
     if name == "held-out":
         files = [peria.generate(family, 12, 5, WORK / "tasks" / family) for family in ("cube", "ball", "fold")]
         return [task for file in files for task in peria.load_tasks(file)]
+    if name == "directions":
+        options = {"split": "train", "levels": [3], "kinds": ["left_right", "above_below"], "per_image": 32}
+        return list(peria.load_tasks(peria.generate("transit", 256, 6, WORK / "tasks" / name, **options)))
     stride = {"sample": 9, "few": 23}.get(name)  # Of the test tasks, for the costly studies.
     return tasks("test")[::stride] if stride else laptop_tasks(name, WORK / "tasks")
 
@@ -56,8 +60,8 @@ def more_sft():
     peria.train_sft(run, ADAPTERS / "more-sft", adapter=ADAPTERS / "sft", **laptop.MORE_SFT)
 
 
-def reinforce(name, **options):
-    peria.train_rl(tasks("rl"), ADAPTERS / name, **{"adapter": ADAPTERS / "sft", **SETTINGS, **laptop.RL, **options})
+def reinforce(name, on="rl", **options):
+    peria.train_rl(tasks(on), ADAPTERS / name, **{"adapter": ADAPTERS / "sft", **SETTINGS, **laptop.RL, **options})
 
 
 def evaluate(name, on="test", adapter=None, **options):
@@ -70,15 +74,25 @@ def question_alone():
     peria.evaluate(blind, WORK / "question-alone", mode="direct", adapter="none")
 
 
-def lesson(name):
+def lesson(name, folder=WORK, **parameters):
     """As notebooks 04 and 05 run it."""
     notebook = next(each for each in shipped_notebooks() if each.name.startswith(name))
-    papermill.execute_notebook(notebook, None, {"lesson": True, "output": str(WORK)}, progress_bar=False)
+    papermill.execute_notebook(notebook, None, {"lesson": True, "output": str(folder)} | parameters, progress_bar=False)
 
 
-def strategy(label, adapter=None, **options):
-    is_base = adapter == "none" or options["strategy"] in ("zero_shot", "cot")
-    evaluate(f"strategy-{slug(label)}", "few", None if is_base else SHIPPED, **options)
+def lesson_without_tools(folder=WORK, **options):
+    test = lessons.lesson_tasks(WORK / "lesson" / "tasks")[1]
+    peria.evaluate(test, folder / "lesson" / "direct", adapter="none", mode="direct", **options)
+
+
+def lesson_without_sft():
+    train, test = lessons.lesson_tasks(WORK / "lesson" / "tasks")
+    adapter = peria.train_rl(train, WORK / "lesson" / "no-sft", adapter="none", **lessons.RL, **lessons.SETTINGS)
+    peria.evaluate(test, WORK / "lesson" / "after-no-sft", adapter=adapter, **lessons.SETTINGS)
+
+
+def strategy(label, adapter=SHIPPED, **options):
+    evaluate(f"strategy-{slug(label)}", "few", None if adapter == "none" else adapter, **options)
 
 
 def search():
@@ -91,8 +105,11 @@ def slug(label):
 
 
 # Each attempt at RL changes these from `laptop.RL`.
-ATTEMPTS = {"or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4}, "or_gigpo": {}}
-SHIPPED = "or_gigpo"  # The best on the validation tasks.
+ATTEMPTS = {
+    "or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4},
+    "or_gigpo": {},
+    "directions": {"on": "directions", "adapter": ADAPTERS / "or_gigpo", "updates": 16, "learning_rate": 1e-4},
+}
 OTHERS = {"or_gigpo-seed1": {"seed": 1}, **{name: {"optimiser": name} for name in ("grpo", "gigpo", "dapo")}}
 STAGES = {
     "demonstrations": demonstrate,
@@ -111,7 +128,7 @@ STAGES = {
     "untrained-tools": partial(evaluate, "untrained-tools", "sample"),
     "question-alone": question_alone,
     "control": partial(evaluate, "control", adapter="control", mode="direct"),
-    **{name: partial(evaluate, name, adapter=name) for name in ["sft", "or_gigpo", *OTHERS, "more-sft"]},
+    **{name: partial(evaluate, name, adapter=name) for name in ["sft", "or_gigpo", "directions", *OTHERS, "more-sft"]},
     "blanked": partial(evaluate, "blanked", "sample", SHIPPED, blank_results=True),
     "held-out": partial(evaluate, "held-out", "held-out", SHIPPED),
     "held-out-direct": partial(evaluate, "held-out-direct", "held-out", mode="direct"),
@@ -126,6 +143,11 @@ STAGES = {
     "search": search,
     "lesson-sft": partial(lesson, "04"),
     "lesson-rl": partial(lesson, "05"),
+    **{f"lesson-{name}": partial(lesson, "05", optimiser=name) for name in ("grpo", "gigpo", "dapo")},
+    "lesson-no-sft": lesson_without_sft,
+    "lesson-direct": lesson_without_tools,
+    "larger-lesson": partial(lesson, "04", WORK / "larger", model=LARGER),
+    "larger-lesson-direct": partial(lesson_without_tools, WORK / "larger", model=LARGER),
     **{f"strategy-{slug(label)}": partial(strategy, label, **own) for label, own in CONDITIONS["strategies"].items()},
 }
 

@@ -1,6 +1,7 @@
 """Copy the finished stages of benchmarks.recipe to data/runs, and list them in its studies.json.
 
-Every trajectory is kept. Pictures are kept for a sample of tasks, which come first, and so are token ids.
+What was recorded before stays, unless its stage has been run again. Every trajectory is kept.
+Pictures are kept for a sample of tasks, which come first, and so are token ids.
 """
 
 import json
@@ -13,8 +14,17 @@ from peria.runs import RunWriter
 from peria.studies.measuring import CONDITIONS
 
 DATA = HERE.parent / "data" / "runs"
-LESSONS = {"lesson-sft": ("untrained", "after-sft"), "lesson-rl": ("before-rl", "after-or_gigpo")}
-_OPTIMISERS = {"OR-GIGPO": "or_gigpo", "OR-GIGPO, second seed": "or_gigpo-seed1", "GiGPO": "gigpo", "GRPO": "grpo"}
+# For each stage, the runs that it leaves under WORK.
+LESSONS = {
+    "lesson-sft": ("lesson/untrained", "lesson/after-sft"),
+    "lesson-rl": ("lesson/before-rl", "lesson/after-or_gigpo"),
+    **{f"lesson-{name}": (f"lesson/after-{name}",) for name in ("grpo", "gigpo", "dapo", "no-sft")},
+    "lesson-direct": ("lesson/direct",),
+    "larger-lesson": ("larger/lesson/untrained", "larger/lesson/after-sft"),
+    "larger-lesson-direct": ("larger/lesson/direct",),
+}
+_TRAINING = {"without tools": "direct", "raw tools": "untrained", "trained": "after-sft"}
+_OPTIMISERS = {"OR-GIGPO": "or_gigpo", "GiGPO": "gigpo", "GRPO": "grpo", "DAPO": "dapo"}
 STUDIES = {
     "reference": {"Scripted teacher": "teacher"},
     "competence": {
@@ -26,6 +36,11 @@ STUDIES = {
         "Trained: SFT and RL": "or_gigpo",
         "500M without tools (a sample)": "larger-direct",
         "500M raw tools (a sample)": "larger-tools",
+    },
+    "lesson_competence": {
+        f"{size}, {label}": f"{folder}-{name}"
+        for size, folder in (("256M", "lesson"), ("500M", "larger-lesson"))
+        for label, name in _TRAINING.items()
     },
     "main": {
         "Untrained, no tools": "untrained-direct held-out-direct",
@@ -42,7 +57,18 @@ STUDIES = {
         "No perception tools": "tools-interaction",
         "No interaction tools": "tools-perception",
     },
-    "optimisers": {"SFT": "sft", **_OPTIMISERS, "DAPO": "dapo", "More SFT": "more-sft"},
+    "optimisers": {
+        "SFT": "sft",
+        **_OPTIMISERS,
+        "OR-GIGPO, second seed": "or_gigpo-seed1",
+        "OR-GIGPO, then on directions": "directions",
+        "More SFT": "more-sft",
+    },
+    "lesson_optimisers": {
+        "The weakened start": "lesson-before-rl",
+        **{label: f"lesson-after-{name}" for label, name in _OPTIMISERS.items()},
+        "OR-GIGPO, no SFT": "lesson-after-no-sft",
+    },
     "rollouts": {"OR-GIGPO": "rollouts"},
     "cases": {"The shipped adapter": f"{SHIPPED} held-out"},
     "tool_sets": {label: f"tools-{own['tools']}" for label, own in CONDITIONS["tool_sets"].items()},
@@ -66,19 +92,24 @@ def record(source, name, pictured=None):
     (DATA / name / ".lock").unlink(missing_ok=True)
 
 
+def pictured_tasks(name):
+    if name in (SHIPPED, "sft"):
+        # For the case studies: of each kind, the first right and the first wrong.
+        last_first = sorted(peria.load_run(WORK / name), key=lambda each: each.id, reverse=True)
+        cases = {(each.metadata["kind"], each.score.correct): each.task_id for each in last_first}
+        return {task.id for task in tasks("sample")} | set(cases.values())
+    if name == "held-out":
+        return {task.id for task in tasks("held-out")[:12]}
+    return {tasks("few")[0].id} if name.startswith("strategy") else None if name == "demonstrations" else set()
+
+
 def main():
     seconds = {file.stem: json.loads(file.read_text()) for file in sorted(WORK.glob("seconds/*.json"))}
-    sample = {task.id for task in tasks("sample")}
-    # For the case studies: of each kind, the first right and the first wrong.
-    last_first = sorted(peria.load_run(WORK / SHIPPED), key=lambda each: each.id, reverse=True)
-    sample |= set({(each.metadata["kind"], each.score.correct): each.task_id for each in last_first}.values())
-    pictured = {SHIPPED: sample, "sft": sample, "held-out": {task.id for task in tasks("held-out")[:12]}}
     for name in seconds:
         if (WORK / name / "run.json").exists():
-            first = {tasks("few")[0].id} if name.startswith("strategy") else None if name == "demonstrations" else set()
-            record(WORK / name, name, pictured.get(name, first))
-        for part in LESSONS.get(name, ()):
-            record(WORK / "lesson" / part, f"lesson-{part}")
+            record(WORK / name, name, pictured_tasks(name))
+        for path in LESSONS.get(name, ()):
+            record(WORK / path, path.replace("/", "-"))
     (DATA / "cards").mkdir(exist_ok=True)
     for folder in ADAPTERS.iterdir():
         if (folder / "peria.json").exists():
@@ -100,7 +131,8 @@ def main():
         for study, rows in STUDIES.items()
     }
     (DATA / "studies.json").write_text(json.dumps(index, indent=1) + "\n")
-    save(HERE / "recipe.json", {"seconds": seconds})
+    earlier = json.loads((HERE / "recipe.json").read_text())["seconds"]
+    save(HERE / "recipe.json", {"seconds": dict(sorted((earlier | seconds).items()))})
 
 
 if __name__ == "__main__":

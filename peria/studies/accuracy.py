@@ -35,10 +35,10 @@ def accuracies(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["run", "model", "tasks", "errors", "accuracy", "low", "high", "tokens"])
 
 
-def competence(study: Study) -> Sheet:
+def competence(study: Study, name: str = "tool_competence") -> Sheet:
     """The paper's Figure 2: each model without tools, with raw tools, and after training."""
     table = accuracies(study)
-    return Sheet("tool_competence", table, plots.intervals(table, "run", "accuracy", ACCURACY, "model"), sources(study))
+    return Sheet(name, table, plots.intervals(table, "run", "accuracy", ACCURACY, "model"), sources(study))
 
 
 def failures(study: Study, reference: Study, judge: Judge | None = None) -> Sheet:

@@ -12,6 +12,8 @@ from peria.runs import Run, recorded
 from peria.runs.reading import MANIFEST, TRAJECTORIES, own_file
 
 INDEX = "studies.json"
+# Their runs cannot be told from a folder alone.
+_LISTED_ONLY = ("reference", "rollouts", "lesson_competence", "lesson_optimisers")
 Study = dict[str, list[Run]]
 """A label for each condition, and its runs: several, when they cover different tasks."""
 
@@ -24,8 +26,7 @@ def open_study(name: str, folder: str | os.PathLike[str] | None = None) -> Study
         if not found:
             raise RunError(f"{root} holds no run; give a folder of runs.")
         runs = {each.name: Run(each) for each in found}
-        # A reference or a training cannot be told from the folder alone.
-        return {} if name in ("reference", "rollouts") else {label: [run] for label, run in runs.items()}
+        return {} if name in _LISTED_ONLY else {label: [run] for label, run in runs.items()}
     try:
         listed = {str(label): list(names) for label, names in json.loads(index.read_bytes()).get(name, {}).items()}
         for each in (each for names in listed.values() for each in names):
