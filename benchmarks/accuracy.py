@@ -29,6 +29,7 @@ def record(run):
             trajectory.question = trajectory.prompt = "(not included)"
             trajectory.metadata = {name: value for name, value in trajectory.metadata.items() if name in KEPT_METADATA}
             writer.add(trajectory, images=False)
+    (folder / ".lock").unlink(missing_ok=True)
 
 
 def measure(data, name, label):

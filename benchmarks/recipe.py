@@ -137,8 +137,6 @@ STAGES = {
         f"tools-{own['tools']}": partial(evaluate, f"tools-{own['tools']}", "sample", SHIPPED, **own)
         for own in CONDITIONS["tool_sets"].values()
     },
-    "larger-direct": partial(evaluate, "larger-direct", "sample", model=LARGER, mode="direct"),
-    "larger-tools": partial(evaluate, "larger-tools", "sample", model=LARGER),
     "larger-few": partial(evaluate, "larger-few", "few", model=LARGER, strategy="zero_shot"),
     "search": search,
     "lesson-sft": partial(lesson, "04"),

@@ -34,8 +34,6 @@ STUDIES = {
         "Trained without tools": "control",
         "Trained: SFT": "sft",
         "Trained: SFT and RL": "or_gigpo",
-        "500M without tools (a sample)": "larger-direct",
-        "500M raw tools (a sample)": "larger-tools",
     },
     "lesson_competence": {
         f"{size}, {label}": f"{folder}-{name}"

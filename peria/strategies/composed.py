@@ -1,5 +1,6 @@
 """A strategy put together from blocks, as the search saves it."""
 
+import codecs
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -63,10 +64,10 @@ def composed(workspace: Workspace, design: Design) -> Plan:
 
 def load_design(file: Path) -> Design:
     try:
-        design = Design.model_validate_json(file.read_bytes())
+        design = Design.model_validate_json(file.read_bytes().removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
+        where = ".".join(map(str, first["loc"])) or "the file"
         raise PeriaError(
             f"{file} is not a strategy that this peria reads ({where}: {first['msg']}); mend it."
         ) from None

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from peria.errors import RunError
+from peria.errors import RunError, one_line
 from peria.runs import Run, recorded
 from peria.runs.reading import MANIFEST, TRAJECTORIES, own_file
 
@@ -28,12 +28,14 @@ def open_study(name: str, folder: str | os.PathLike[str] | None = None) -> Study
         runs = {each.name: Run(each) for each in found}
         return {} if name in _LISTED_ONLY else {label: [run] for label, run in runs.items()}
     try:
-        listed = {str(label): list(names) for label, names in json.loads(index.read_bytes()).get(name, {}).items()}
+        written = json.loads(index.read_bytes()).get(name, {})
+        listed = {label: [names] if isinstance(names, str) else list(names) for label, names in written.items()}
         for each in (each for names in listed.values() for each in names):
             own_file(root, f"{each}/{MANIFEST}")
         return {label: [Run(root / each) for each in names] for label, names in listed.items()}
-    except (ValueError, TypeError, AttributeError):
-        raise RunError(f'{index} is damaged; write it as {{"STUDY": {{"LABEL": ["RUN"]}}}}.') from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        form = '{"STUDY": {"LABEL": ["RUN"]}}'
+        raise RunError(f"{index} is damaged ({one_line(error)}); write it as {form}.") from None
 
 
 def sources(*studies: Study) -> list[dict[str, Any]]:

@@ -114,6 +114,8 @@ def _write_sharegpt(trajectories: list[Trajectory], folder: Path) -> None:
 
 def _fill(trajectory: Trajectory, sample: dict[str, Any], folder: Path, side: int) -> None:
     names, said = list(sample.get("images") or ()), sample["conversations"]
+    if not all(isinstance(each.get(key), str) for each in said for key in ("from", "value")):
+        raise ValueError("a message lacks the text of its 'from' or its 'value'")
     marks = sum(each["value"].count(MARK) for each in said if each["from"] != "gpt")
     if marks != len(names):
         raise ValueError(f"it has {marks} image marks and {len(names)} images")

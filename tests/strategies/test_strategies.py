@@ -217,6 +217,11 @@ def test_a_bad_strategy_is_refused(strategy, cause):
         ask(strategy, [])
 
 
+def test_a_saved_strategy_opens_after_an_editor_added_a_byte_order_mark(tmp_path):
+    (tmp_path / "mine.json").write_text('{"aggregate": 3}', "utf-8-sig")
+    assert load_design(tmp_path / "mine.json").aggregate == 3
+
+
 def test_the_search_finds_the_planted_combination_and_saves_it(tmp_path):
     """Tools solve tasks 0-1, a summary 2-3, and criticism in the planted wording 4-5. All three solve 6."""
 

@@ -108,3 +108,11 @@ def test_a_studies_file_cannot_lead_out_of_its_folder(study, tmp_path):
     (tmp_path / "theirs" / "studies.json").write_text('{"main": {"x": ["../a-good"]}}')
     with pytest.raises(peria.PeriaError, match="outside"):
         studies.open_study("main", tmp_path / "theirs")
+
+
+def test_a_studies_file_may_name_one_run_without_a_list_and_says_where_it_is_damaged(study, tmp_path):
+    (tmp_path / "studies.json").write_text('{"main": {"x": "a-good"}}')
+    assert [run.folder.name for run in studies.open_study("main", tmp_path)["x"]] == ["a-good"]
+    (tmp_path / "studies.json").write_text('{"main":\n{"x": ["a-good"],}}')
+    with pytest.raises(peria.PeriaError, match="line 2"):
+        studies.open_study("main", tmp_path)
