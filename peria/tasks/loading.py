@@ -38,8 +38,9 @@ def load_tasks(source: TaskSource, *, encoding: str | None = None) -> Sequence[T
 
 def _tasks_file(folder: Path) -> Path:
     tables = sorted(each for each in folder.iterdir() if each.suffix.lower() in SUFFIXES[:-1] and each.is_file())
+    tables = [each for each in tables if not each.name.startswith("~$")]  # Excel's mark on an open workbook.
     candidates = [each for each in tables if each.stem.lower() == "tasks"] or tables
     if len(candidates) != 1:
-        found = ", ".join(each.name for each in candidates) or "no JSONL, JSON, CSV, TSV or Parquet file"
+        found = ", ".join(each.name for each in candidates) or "no JSONL, JSON, CSV, TSV, Excel or Parquet file"
         raise TaskError(f"{folder} holds {found}; name the tasks file itself.")
     return candidates[0]

@@ -18,9 +18,8 @@ from peria.tasks import choices as options
 from peria.tasks.decoding import read_text
 from peria.tasks.parquet import embedded_bytes
 from peria.tasks.paths import parse_points
-from peria.tasks.tables import Row, Typed, column_name
+from peria.tasks.tables import TASK_COLUMNS, Row, Typed, column_name
 
-TASK_COLUMNS = ("id", "image", "images", "question", "answer", "choices", "choice_labels", "answer_type")
 KNOWN_METADATA = ("station_1", "station_2", "stations_file", "stations", "category", "benchmark")
 
 

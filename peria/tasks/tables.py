@@ -1,4 +1,4 @@
-"""Rows from JSONL, JSON, CSV, TSV and Parquet files."""
+"""Rows from JSONL, JSON, CSV, TSV, Excel and Parquet files."""
 
 import csv
 import io
@@ -12,8 +12,9 @@ from typing import Any
 from peria.errors import TaskError, one_line
 from peria.tasks.decoding import read_text
 
-SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".ndjson", ".txt")
+SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".ndjson", ".txt")
 HEADER_WITHIN = 50
+TASK_COLUMNS = ("id", "image", "images", "question", "answer", "choices", "choice_labels", "answer_type")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def read_rows(path: Path, encoding: str | None = None) -> list[Row]:
 
         return [Row(path, number, cells) for number, cells in enumerate(parquet_cells(path), 1)]
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise TaskError(f"{path} is a workbook or an archive; save the sheet as CSV UTF-8.")
+        return list(_workbook_rows(path))
     if path.suffix.lower() == ".parquet":
         raise TaskError(f"{path} is not a Parquet file; download or save it again.")
     text = read_text(path, encoding)
@@ -102,36 +103,68 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def _workbook_rows(path: Path) -> Iterator[Row]:
+    from peria.tasks.workbook import Doubtful, sheets
+
+    found = {}
+    for title, lines in sheets(path).items():
+        if (start := next((i for i, cells in enumerate(lines[:HEADER_WITHIN]) if _is_header(cells)), None)) is not None:
+            found[title] = _under_header(path, iter(lines[start:]), start + 1, "name its column.")
+    if len(found) > 1:
+        raise TaskError(f"{path} has tasks on the sheets {', '.join(found)}; hide or remove all but one.")
+    if not found:
+        raise _no_header(path)
+    for row in found.popitem()[1]:
+        doubts = {name: cell for name, cell in row.cells.items() if isinstance(cell, Doubtful)}
+        for name, cause in doubts.items():
+            if column_name(name) in TASK_COLUMNS:
+                raise row.fault(name, cause)
+        yield Row(path, row.number, {name: cell for name, cell in row.cells.items() if name not in doubts})
+
+
 def _delimited_rows(path: Path, text: str) -> Iterator[Row]:
     csv.field_size_limit(2**30)
     lines = text.split("\n")
     skipped, delimiter = _find_header(path, lines)
-    reader = csv.reader(
-        io.StringIO("\n".join(lines[skipped:])), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    number = skipped + 1
-    try:
-        header = [name.strip() for name in next(reader)]
-        if repeated := [name for i, name in enumerate(header) if name and name in header[:i]]:
-            raise Row(path, number, {}).fault(repeated[0], "it occurs twice; rename or remove one.")
-        width = max(i + 1 for i, name in enumerate(header) if name)
-        for number, cells in enumerate(reader, skipped + 2):
-            cells = [cell.strip() for cell in cells]
-            if any(cells[width:]):
-                cause = f"more cells than the header has; put quotes around a cell that holds {delimiter!r}."
-                raise Row(path, number, {}).fault(str(width + 1), cause)
-            if any(cells) and cells[:width] != header[:width]:
-                yield Row(path, number, {name: cell for name, cell in zip(header, cells, strict=False) if name})
-    except csv.Error as error:
-        raise TaskError(f"{path}, row {number + 1}: a quote is misplaced or not closed ({error}); mend it.") from None
+
+    def records() -> Iterator[list[str]]:
+        number, rest = skipped + 1, io.StringIO("\n".join(lines[skipped:]))
+        try:
+            for cells in csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True):
+                yield [cell.strip() for cell in cells]
+                number += 1
+        except csv.Error as error:
+            raise TaskError(f"{path}, row {number}: a quote is misplaced or not closed ({error}); mend it.") from None
+
+    return _under_header(path, records(), skipped + 1, f"put quotes around a cell that holds {delimiter!r}.")
+
+
+def _under_header(path: Path, records: Iterator[list[str]], first: int, advice: str) -> Iterator[Row]:
+    """The header is the first record, at row `first`. `advice` is for a row that is longer than it."""
+    header = next(records)
+    if repeated := [name for i, name in enumerate(header) if name and name in header[:i]]:
+        raise Row(path, first, {}).fault(repeated[0], "it occurs twice; rename or remove one.")
+    width = max(i + 1 for i, name in enumerate(header) if name)
+    for number, cells in enumerate(records, first + 1):
+        if any(cells[width:]):
+            raise Row(path, number, {}).fault(str(width + 1), f"more cells than the header has; {advice}")
+        if any(cells) and cells[:width] != header[:width]:
+            yield Row(path, number, {name: cell for name, cell in zip(header, cells, strict=False) if name})
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     """The first line that names the needed columns, and its delimiter. Titles above it are passed over."""
     for index, line in enumerate(lines[:HEADER_WITHIN]):
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = {column_name(cell) for cell in cells}
-            if "question" in names and names & {"image", "images"}:
+            if _is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])):
                 return index, delimiter
-    raise TaskError(f"{path} has no header with the columns image (or images) and question; add that row.")
+    raise _no_header(path)
+
+
+def _is_header(cells: list[str]) -> bool:
+    names = {column_name(cell) for cell in cells}
+    return "question" in names and bool(names & {"image", "images"})
+
+
+def _no_header(path: Path) -> TaskError:
+    return TaskError(f"{path} has no header with the columns image (or images) and question; add that row.")
