@@ -36,7 +36,7 @@ def tasks(name):
         return [task for file in files for task in peria.load_tasks(file)]
     if name == "directions":
         options = {"split": "train", "levels": [3], "kinds": ["left_right", "above_below"], "per_image": 32}
-        return list(peria.load_tasks(peria.generate("transit", 256, 6, WORK / "tasks" / name, **options)))
+        return list(peria.load_tasks(peria.generate("transit", 192, 6, WORK / "tasks" / name, **options)))
     stride = {"sample": 9, "few": 23}.get(name)  # Of the test tasks, for the costly studies.
     return tasks("test")[::stride] if stride else laptop_tasks(name, WORK / "tasks")
 
@@ -108,7 +108,7 @@ def slug(label):
 ATTEMPTS = {
     "or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4},
     "or_gigpo": {},
-    "directions": {"on": "directions", "adapter": ADAPTERS / "or_gigpo", "updates": 16, "learning_rate": 1e-4},
+    "directions": {"on": "directions", "adapter": ADAPTERS / "or_gigpo", "updates": 12, "learning_rate": 1e-4},
 }
 OTHERS = {"or_gigpo-seed1": {"seed": 1}, **{name: {"optimiser": name} for name in ("grpo", "gigpo", "dapo")}}
 STAGES = {
