@@ -26,7 +26,7 @@ from peria.training.laptop import SETTINGS, laptop_tasks
 
 WORK = HERE.parent / "runs" / "recipe"
 ADAPTERS = WORK / "adapters"
-SHIPPED = "or_gigpo"  # The best on the validation tasks.
+SHIPPED = "directions"  # The best on the validation tasks.
 LARGER = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
 
@@ -34,9 +34,6 @@ def tasks(name):
     if name == "held-out":
         files = [peria.generate(family, 12, 5, WORK / "tasks" / family) for family in ("cube", "ball", "fold")]
         return [task for file in files for task in peria.load_tasks(file)]
-    if name == "directions":
-        options = {"split": "train", "levels": [3], "kinds": ["left_right", "above_below"], "per_image": 32}
-        return list(peria.load_tasks(peria.generate("transit", 192, 6, WORK / "tasks" / name, **options)))
     stride = {"sample": 9, "few": 23}.get(name)  # Of the test tasks, for the costly studies.
     return tasks("test")[::stride] if stride else laptop_tasks(name, WORK / "tasks")
 
@@ -91,12 +88,12 @@ def lesson_without_sft():
     peria.evaluate(test, WORK / "lesson" / "after-no-sft", adapter=adapter, **lessons.SETTINGS)
 
 
-def strategy(label, adapter=SHIPPED, **options):
+def strategy(label, adapter="or_gigpo", **options):
     evaluate(f"strategy-{slug(label)}", "few", None if adapter == "none" else adapter, **options)
 
 
 def search():
-    options = {"adapter": ADAPTERS / SHIPPED, "combinations": 1, "prompts": {"predict": CANDIDATES["predict"][:1]}}
+    options = {"adapter": ADAPTERS / "or_gigpo", "combinations": 1, "prompts": {"predict": CANDIDATES["predict"][:1]}}
     peria.search_strategies(tasks("validation")[:2], WORK / "search", **options, **SETTINGS)
 
 
@@ -108,7 +105,7 @@ def slug(label):
 ATTEMPTS = {
     "or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4},
     "or_gigpo": {},
-    "directions": {"on": "directions", "adapter": ADAPTERS / "or_gigpo", "updates": 12, "learning_rate": 1e-4},
+    "directions": {"on": "directions", "adapter": ADAPTERS / "or_gigpo", **laptop.RL_ON_DIRECTIONS},
 }
 OTHERS = {"or_gigpo-seed1": {"seed": 1}, **{name: {"optimiser": name} for name in ("grpo", "gigpo", "dapo")}}
 STAGES = {

@@ -33,7 +33,7 @@ STUDIES = {
         "Raw tools (a sample)": "untrained-tools",
         "Trained without tools": "control",
         "Trained: SFT": "sft",
-        "Trained: SFT and RL": "or_gigpo",
+        "Trained: SFT and RL": SHIPPED,
     },
     "lesson_competence": {
         f"{size}, {label}": f"{folder}-{name}"
@@ -57,9 +57,9 @@ STUDIES = {
     },
     "optimisers": {
         "SFT": "sft",
-        **_OPTIMISERS,
+        **{f"{label}, first stage": name for label, name in _OPTIMISERS.items()},
         "OR-GIGPO, second seed": "or_gigpo-seed1",
-        "OR-GIGPO, then on directions": "directions",
+        "OR-GIGPO, both stages": "directions",
         "More SFT": "more-sft",
     },
     "lesson_optimisers": {

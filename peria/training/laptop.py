@@ -14,6 +14,7 @@ SETTINGS: dict[str, Any] = {
     "tool_turns": 4,
 }
 RL: dict[str, Any] = {"updates": 8, "prompts": 16, "group": 4, "minibatches": 2, "learning_rate": 5e-5}
+RL_ON_DIRECTIONS: dict[str, Any] = RL | {"updates": 12, "learning_rate": 1e-4}
 MORE_SFT: dict[str, Any] = {"epochs": 1, "learning_rate": 6e-4}
 # For each family: the kinds of question, which take turns, and how many are asked of one picture.
 _COLOUR, _DIRECTIONS = ["line_colour"] * 3, ["left_right", "above_below"]
@@ -24,22 +25,26 @@ _FAMILIES = {
     "shapes": (["lookalikes"], 4),
 }
 # On validation tasks the SFT start was least sure of comparing positions, so RL asks for more of that.
-_RL_FAMILIES = _FAMILIES | {"transit": ([*_DIRECTIONS, "line_colour"] * 4 + [*_DIRECTIONS, *["has_station"] * 2], 16)}
+_RL_FAMILIES = {
+    "rl": _FAMILIES | {"transit": ([*_DIRECTIONS, "line_colour"] * 4 + [*_DIRECTIONS, *["has_station"] * 2], 16)},
+    "directions": {"transit": (_DIRECTIONS, 32)},
+}
 # The seed, the split of names, the levels, and the pictures of each family.
 _SETS = {
     "sft": (1, "train", (1, 2), (66, 18, 12, 14)),
     "rl": (2, "train", (3,), (14, 3, 1, 2)),
+    "directions": (6, "train", (3,), (6,)),
     "validation": (3, "train", (1, 2, 3), (9, 3, 1, 1)),
     "test": (4, "test", (1, 2, 3), (18, 9, 6, 6)),
 }
 
 
 def laptop_tasks(name: str, folder: str | os.PathLike[str], profile: str = "laptop") -> list[Task]:
-    """The `sft`, `rl`, `validation` or `test` tasks, drawn into `folder`. The smoke profile gets two."""
+    """The `sft`, `rl`, `directions`, `validation` or `test` tasks, drawn into `folder`. The smoke profile gets two."""
     if name not in _SETS:
         raise TaskError(f"There is no task set {name!r}; choose from {', '.join(_SETS)}.")
     seed, split, levels, pictures = _SETS[name]
-    families = _RL_FAMILIES if name == "rl" else _FAMILIES
+    families = _RL_FAMILIES.get(name, _FAMILIES)
     counts = [2] if profile == "smoke" else [n * each[1] for n, each in zip(pictures, families.values(), strict=True)]
     tasks: list[Task] = []
     for (family, (kinds, per_image)), count in zip(families.items(), counts, strict=False):
