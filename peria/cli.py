@@ -259,12 +259,16 @@ def figures(
 
 
 @app.command()
-def lab(folder: Annotated[Path, typer.Argument(help="Where the notebooks go.")] = Path("notebooks")) -> None:
+def lab(
+    folder: Annotated[Path, typer.Argument(help="Where the notebooks go.")] = Path("notebooks"),
+    allow_root: Annotated[bool, typer.Option("--allow-root", help="Run as root, as in a container.")] = False,
+) -> None:
     """Open the notebooks in JupyterLab. Missing notebooks and recorded runs are copied in; yours are kept."""
     from peria.figures import copy_out
 
     copy_out(folder)
-    raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", str(folder)]))
+    flags = ["--ip=127.0.0.1", *["--allow-root"] * allow_root]
+    raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab", *flags, str(folder)]))
 
 
 def main() -> None:

@@ -2,8 +2,10 @@ import json
 
 import papermill
 import pytest
+from typer.testing import CliRunner
 
 import peria
+from peria import cli
 from peria.figures import copy_out, parameters_of, shipped_notebooks
 from tests.helpers import answer, peria_cli, write_tasks
 
@@ -60,3 +62,11 @@ def test_lab_copies_what_is_missing_and_keeps_a_users_edits(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     assert mine.read_text() == "mine" and len(list(tmp_path.glob("*.ipynb"))) == len(shipped_notebooks())
     assert peria.load_run(peria.recorded("sft")).folder.resolve().is_relative_to(tmp_path.resolve())
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-root"]])
+def test_lab_listens_on_loopback_and_runs_as_root_only_when_told(flags, tmp_path, monkeypatch):
+    commands = []
+    monkeypatch.setattr(cli.subprocess, "call", lambda command: commands.append(command) or 0)
+    assert CliRunner().invoke(cli.app, ["lab", str(tmp_path), *flags]).exit_code == 0
+    assert commands[0][2:] == ["jupyterlab", "--ip=127.0.0.1", *flags, str(tmp_path)]
