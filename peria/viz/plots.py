@@ -1,7 +1,8 @@
 """The few kinds of plot that the studies use. Each takes a table and returns a figure."""
 
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -134,9 +135,8 @@ def frontier(table: pd.DataFrame) -> Figure:
             )
             for _, line in rows.dropna(subset="series").groupby("series"):
                 axes.plot(line.tokens, 100 * line.accuracy, color=colour, linewidth=1)
-        for number, row in enumerate(table.itertuples()):
-            offset = (3, 4 if number % 2 else -9)
-            axes.annotate(str(number + 1), (row.tokens, 100 * row.accuracy), offset, textcoords="offset points", size=7)
+        for spot, numbers in _spots(zip(table.tokens, 100 * table.accuracy, strict=True)).items():
+            axes.annotate(", ".join(numbers), spot, (3, 3), textcoords="offset points", size=7)
         key.text(
             0, 1, "\n".join(f"{i}  {name}" for i, name in enumerate(table.run, 1)), va="top", size=7.5, linespacing=1.35
         )
@@ -147,6 +147,15 @@ def frontier(table: pd.DataFrame) -> Figure:
         axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
         figure.legend(loc="outside upper center", ncols=2)
     return figure
+
+
+def _spots(points: Iterable[tuple[float, float]]) -> dict[tuple[float, float], list[str]]:
+    """The points' numbers, with those that would cover one another at one spot."""
+    spots: dict[tuple[float, float], list[str]] = {}
+    for number, (tokens, percent) in enumerate(points, 1):
+        near = (each for each in spots if isclose(each[0], tokens, rel_tol=0.13) and abs(each[1] - percent) < 4)
+        spots.setdefault(next(near, (tokens, percent)), []).append(str(number))
+    return spots
 
 
 def live_curves() -> Callable[[Sequence[dict[str, Any]]], None]:

@@ -8,6 +8,7 @@ import peria
 from peria import studies
 from peria.runs.failures import classify
 from peria.runs.notes import read_notes
+from peria.viz import plots
 from peria.viz.sheet import Sheet, cjk_fonts, csv_text, latex_text
 from tests.helpers import answer, call, number_asked, quarters
 
@@ -116,3 +117,9 @@ def test_a_studies_file_may_name_one_run_without_a_list_and_says_where_it_is_dam
     (tmp_path / "studies.json").write_text('{"main":\n{"x": ["a-good"],}}')
     with pytest.raises(peria.PeriaError, match="line 2"):
         studies.open_study("main", tmp_path)
+
+
+def test_points_that_coincide_share_one_label():
+    rows = {"run": list("abc"), "tokens": [100, 400, 102], "accuracy": 0.5, "low": 0.2, "high": 0.8}
+    figure = plots.frontier(pd.DataFrame(rows | {"model": "m", "series": None}))
+    assert [each.get_text() for each in figure.axes[0].texts] == ["1, 3", "2"]
