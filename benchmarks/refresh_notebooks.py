@@ -7,12 +7,17 @@ from nbclient import NotebookClient
 
 from peria.figures import shipped_notebooks
 
+
+def is_progress_bar(output):
+    return "%|" in output.get("data", {}).get("text/plain", "")
+
+
 for path in sys.argv[1:] or shipped_notebooks():
     notebook = nbformat.read(path, 4)
     NotebookClient(notebook, record_timing=False, store_widget_state=False).execute(cwd="notebooks")
     for cell in (each for each in notebook.cells if each.cell_type == "code"):
         # Warnings name this machine's folders, and a widget without its kernel would hide its own static copy.
-        cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
+        cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr" and not is_progress_bar(each)]
         for output in cell.outputs:
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     nbformat.write(notebook, path)

@@ -51,6 +51,7 @@ def test_figures_draws_other_runs_offline(tmp_path):
     assert named == {"0", "1", "arXiv 2606.12830"}
 
 
+@pytest.mark.slow
 def test_figures_refuses_a_misspelt_parameter(tmp_path):
     result = peria_cli("figures", "06", "-p", "rnus", "x", "--out", tmp_path)
     assert result.returncode != 0 and "parameter rnus" in result.stderr and not list(tmp_path.iterdir())

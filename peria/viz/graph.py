@@ -66,7 +66,7 @@ def _node(branch: Trajectory, x: int, y: int, is_chosen: bool) -> str:
     gist = branch.answer or (last and (last.call.name if last.call else last.answer or last.text)) or ""
     title = f"{branch.id.rpartition('/')[2]} {branch.role}" + ("" if branch.merit is None else f" · {branch.merit:.2g}")
     short = " ".join(gist[:200].split())
-    short = short if len(short) <= 24 else short[:23] + "…"
+    short = short if len(short) <= 21 else short[:20] + "…"
     border = 'stroke="#009e73" stroke-width="3"' if is_chosen else 'stroke="#8888"'
     return (
         f'<g><title>{html.escape(gist[:600])}</title><rect x="{x}" y="{y}" width="{WIDTH}" height="{HEIGHT}" rx="5" '

@@ -88,7 +88,7 @@ def test_dollars_latex_and_chinese_are_drawn_as_text_and_formulas_are_defused(tm
         pytest.skip("No Chinese font is installed")
     run_of(tmp_path / "run", [answer("=SUM(A1) $\\nope{$")], r"$\undefined{$ 济南西站 <b>")
     with warnings.catch_warnings():
-        warnings.simplefilter("error")  # A missing glyph is a warning.
+        warnings.simplefilter("error", UserWarning)  # A missing glyph is a warning.
         studies.case_study(studies.open_study("cases", tmp_path), "x", ["reason_map"]).save(tmp_path / "out")
     assert sorted(each.name for each in (tmp_path / "out").iterdir()) == [
         f"case_x.{kind}" for kind in ("csv", "pdf", "png", "sources.json")

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from peria import Sandbox, examples
+from peria.tools.backends.formula_reader import bare_latex
 
 pytestmark = pytest.mark.model
 ROWS = [["Line", "Stops", "Note"], ["Ring Road", "7", ""], ["Airport", "", "night only"], ["Harbour", "14", "new"]]
@@ -47,3 +48,9 @@ def test_a_formula():
     result = Sandbox([examples.formula()]).call("formula_ocr", image_index=0).data
     assert result["task"] == "formula"
     assert result["text"].replace(" ", "") == r"y=\frac{a+b}{\sqrt{x}}"
+
+
+def test_an_array_is_dropped_only_around_a_lone_formula():
+    assert bare_latex(r"<formula>\begin{array} { r l } & { y = { x } } \\ & { \end{array}</formula>") == "y = { x }"
+    for matrix in (r"\begin{array}{cc} {a} & {b} \end{array}", r"\begin{array}{c} {a} \\ {b} \end{array}"):
+        assert bare_latex(matrix) == matrix

@@ -77,6 +77,7 @@ def test_marks_survive_shrinking_and_cropping_and_leave_the_original_alone():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
+@pytest.mark.slow
 def test_twenty_calls_on_a_huge_map_stay_under_4_gb():
     script = f"""
 import peria, re

@@ -29,4 +29,14 @@ def read_formula(picture: Picture, name: str) -> str:
     inputs = processor(text=prompt, images=[image], return_tensors="pt", **options).to(model.device)
     output = model.generate(**inputs, max_new_tokens=MAX_TOKENS, do_sample=False, use_cache=True)
     text = processor.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-    return re.sub(r"</?(formula|doctag|text)>|<loc_\d+>", "", text).strip().strip("$").strip()
+    return bare_latex(text)
+
+
+def bare_latex(text: str) -> str:
+    """Without the model's markup, or the unfinished array that it sometimes puts around a lone formula."""
+    text = re.sub(r"</?(formula|doctag|text)>|<loc_\d+>", "", text).strip().strip("$").strip()
+    if array := re.fullmatch(r"\\begin\{array\}\s*\{[lcr ]*\}(.*)\\end\{array\}", text, re.DOTALL):
+        cells = [cell.strip() for cell in re.split(r"&|\\\\", array[1]) if cell.strip("{} \n")]
+        if len(cells) == 1 and (lone := re.fullmatch(r"\{(.*)\}", cells[0], re.DOTALL)):
+            return lone[1].strip()
+    return text
