@@ -17,7 +17,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests that need no real weights, servers or trainings.
+# The tests that need no models, servers or trainings.
 quick: $(READY)
 	$(BIN)/pytest -m "not model and not slow"
 

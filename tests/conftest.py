@@ -41,3 +41,10 @@ def tiny_qwen(tmp_path_factory):
 @pytest.fixture(params=["tiny_smolvlm", "tiny_qwen"])
 def tiny_model(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"tiny_smolvlm", "tiny_qwen", "tiny_model"} & set(item.fixturenames):
+            item.add_marker("model")
