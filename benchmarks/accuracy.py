@@ -7,14 +7,12 @@ the pictures and the questions, which belong to others. The no-tools control run
 trained it.
 """
 
-import shutil
 import sys
 from pathlib import Path
 
 import peria
-from benchmarks.common import HERE
+from benchmarks.common import HERE, recording
 from benchmarks.recipe import ADAPTERS
-from peria.runs import RunWriter
 from peria.viz.text import report_text
 
 KEPT_METADATA = ("category", "task", "game")
@@ -22,14 +20,11 @@ CONDITIONS = {"direct": {"mode": "direct"}, "tools": {}, "control": {"mode": "di
 
 
 def record(run):
-    folder = HERE.parent / "data" / "runs" / run.folder.name
-    shutil.rmtree(folder, ignore_errors=True)
-    with RunWriter(folder, run.manifest) as writer:
+    with recording(run.folder.name, run.manifest) as writer:
         for trajectory in run:
             trajectory.question = trajectory.prompt = "(not included)"
             trajectory.metadata = {name: value for name, value in trajectory.metadata.items() if name in KEPT_METADATA}
             writer.add(trajectory, images=False)
-    (folder / ".lock").unlink(missing_ok=True)
 
 
 def measure(data, name, label):

@@ -8,12 +8,10 @@ import json
 import shutil
 
 import peria
-from benchmarks.common import HERE, save
+from benchmarks.common import DATA, HERE, recording, save
 from benchmarks.recipe import ADAPTERS, SHIPPED, WORK, slug, tasks
-from peria.runs import RunWriter
 from peria.studies.measuring import CONDITIONS
 
-DATA = HERE.parent / "data" / "runs"
 # For each stage, the runs that it leaves under WORK.
 LESSONS = {
     "lesson-sft": ("lesson/untrained", "lesson/after-sft"),
@@ -81,13 +79,11 @@ def record(source, name, pictured=None):
     """`pictured` are the tasks whose images are kept: by default the first alone."""
     run = peria.load_run(source)
     pictured = {run[0].task_id} if pictured is None else pictured
-    shutil.rmtree(DATA / name, ignore_errors=True)
-    with RunWriter(DATA / name, run.manifest) as writer:
+    with recording(name, run.manifest) as writer:
         for each in sorted(run, key=lambda each: each.task_id not in pictured):
             for turn in [*each.turns, *(turn for branch in each.branches for turn in branch.turns)]:
                 turn.logprobs, turn.token_ids = None, turn.token_ids if each.task_id in pictured else None
             writer.add(each, images=each.task_id in pictured)
-    (DATA / name / ".lock").unlink(missing_ok=True)
 
 
 def pictured_tasks(name):

@@ -18,10 +18,10 @@ class Doubtful(str):
 def sheets(path: Path) -> dict[str, list[list[str]]]:
     """The rows of each visible sheet."""
     try:
+        content = path.read_bytes()
         with warnings.catch_warnings(action="ignore"):  # They are about styles and charts.
             values, formulas = (
-                openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=only)
-                for only in (True, False)
+                openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (True, False)
             )
             return {
                 sheet.title: _rows(sheet, formulas[sheet.title])
