@@ -1,11 +1,12 @@
-"""The stages that make the default adapter: SFT on the curriculum and then on its drill, and OR-GIGPO."""
+"""The stages that make the default adapter: SFT on the curriculum, its drill and its breadth, and then OR-GIGPO."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from peria.api import evaluate
-from peria.recipes.curriculum import OFFERS, curriculum, drill, practice
+from peria.recipes.breadth import breadth, practice
+from peria.recipes.curriculum import OFFERS, curriculum, drill, first_practice
 from peria.recipes.work import Work
 from peria.records import Task
 from peria.synthesis import without_tools
@@ -16,8 +17,9 @@ from peria.training.sft import train_sft
 LIMITS: dict[str, Any] = {"turn_tokens": 160, "observation_tokens": 768}
 """Room to repeat the base model's longest reply, and to read a long receipt."""
 SFT: dict[str, Any] = {"epochs": 1, "learning_rate": 8e-4, "batch": 4}
-DRILL_SFT: dict[str, Any] = SFT | {"learning_rate": 5e-4}
-RL: dict[str, Any] = {"updates": 4, "prompts": 16, "group": 4, "minibatches": 2, "learning_rate": 5e-5}
+LATER_SFT: dict[str, Any] = SFT | {"learning_rate": 5e-4}
+RL: dict[str, Any] = {"updates": 8, "prompts": 16, "group": 4, "minibatches": 2, "learning_rate": 1e-4}
+FIRST_RL: dict[str, Any] = RL | {"updates": 4, "learning_rate": 5e-5}
 SMOKE_RL: dict[str, Any] = {"updates": 1, "prompts": 2, "group": 2, "minibatches": 1, "turn_tokens": 8}
 
 
@@ -29,22 +31,30 @@ def demonstrate_drill(work: Work, name: str) -> None:
     _demonstrate(drill(work.folder / "tasks", work.scale), work, name)
 
 
+def explore(work: Work, name: str) -> None:
+    _demonstrate(breadth(work.folder / "tasks", work.scale), work, name, explore=True)
+
+
+def demonstrate_single_plans(work: Work, name: str) -> None:
+    """The tasks of `explore`, each by the one plan that we know the student can carry out."""
+    _demonstrate(breadth(work.folder / "tasks", work.scale), work, name)
+
+
 def fine_tune(work: Work, name: str) -> None:
-    _fine_tune(_runs(work, "agent-demonstrations"), "agent-curriculum", work, SFT)
+    _fine_tune(_runs(work, "agent-demonstrations"), "agent-curriculum", work)
 
 
 def fine_tune_on_drill(work: Work, name: str) -> None:
-    options = DRILL_SFT | {"adapter": work.adapter("agent-curriculum")}
-    _fine_tune(_runs(work, "agent-drill"), "agent-sft", work, options)
+    _fine_tune(_runs(work, "agent-drill"), "agent-drilled", work, "agent-curriculum")
 
 
-def reinforce(work: Work, name: str) -> None:
-    """Of the start and the end, the one that does better on the validation tasks is kept."""
-    sizes = SMOKE_RL if work.profile == "smoke" else RL
+def reinforce_briefly(work: Work, name: str) -> None:
+    """RL from single plans. Of its start and its end, the one that does better on the validation tasks is kept."""
+    sizes = SMOKE_RL if work.profile == "smoke" else FIRST_RL
     train_rl(
-        practice(work.folder / "tasks", work.scale),
-        work.adapters / "agent",
-        adapter=work.adapter("agent-sft"),
+        first_practice(work.folder / "tasks", work.scale),
+        work.adapters / "agent-practised",
+        adapter=work.adapter("agent-drilled"),
         validation=work.tasks("validation")[::3],
         validate_every=sizes["updates"],
         keep_best=True,
@@ -53,25 +63,42 @@ def reinforce(work: Work, name: str) -> None:
     )
 
 
+def fine_tune_on_explorations(work: Work, name: str) -> None:
+    _fine_tune(_runs(work, "agent-explorations"), "agent-sft", work, "agent-practised")
+
+
+def fine_tune_on_single_plans(work: Work, name: str) -> None:
+    _fine_tune(_runs(work, "agent-single-plans"), "agent-single", work, "agent-practised")
+
+
+def reinforce(work: Work, name: str, seed: int = 0) -> None:
+    """As the stage `train-NAME`, it leaves the adapter NAME."""
+    sizes = SMOKE_RL if work.profile == "smoke" else RL
+    tasks = practice(work.folder / "tasks", work.scale)
+    out = work.adapters / name.removeprefix("train-")
+    train_rl(tasks, out, adapter=work.adapter("agent-sft"), seed=seed, **work.options, **sizes)
+
+
 def fine_tune_control(work: Work, name: str) -> None:
     """The same tasks, answers and steps, without tools."""
-    _fine_tune(_answers_alone(work, "agent-demonstrations"), "agent-control-curriculum", work, SFT)
-    options = DRILL_SFT | {"adapter": work.adapter("agent-control-curriculum")}
-    _fine_tune(_answers_alone(work, "agent-drill"), "agent-control", work, options)
+    _fine_tune(_answers_alone(work, "agent-demonstrations"), "agent-control-curriculum", work)
+    _fine_tune(_answers_alone(work, "agent-drill"), "agent-control-drilled", work, "agent-control-curriculum")
+    _fine_tune(_answers_alone(work, "agent-explorations"), "agent-control", work, "agent-control-drilled")
 
 
-def _demonstrate(dealt: Mapping[str, list[Task]], work: Work, name: str) -> None:
-    """One run for each set of tools. The teacher has one plan for a task, so there is nothing to search."""
+def _demonstrate(dealt: Mapping[str, list[Task]], work: Work, name: str, explore: bool = False) -> None:
+    """One run for each set of tools, with one try at each task."""
     for offer_name, tasks in dealt.items():
         offer = OFFERS[offer_name]
         if tasks:
             options = {"tools": offer.tools, "withheld": offer.withheld, "profile": work.profile, **LIMITS}
             if work.model:
                 options["backends"] = {"base_model": work.model}
-            evaluate(tasks, work.folder / name / offer_name, policy=skilled_teacher(tasks), **options)
+            evaluate(tasks, work.folder / name / offer_name, policy=skilled_teacher(tasks, explore), **options)
 
 
-def _fine_tune(runs: list[Path], name: str, work: Work, options: Mapping[str, Any]) -> None:
+def _fine_tune(runs: list[Path], name: str, work: Work, start: str | None = None) -> None:
+    options = LATER_SFT | {"adapter": work.adapter(start)} if start else SFT
     train_sft(runs, work.adapters / name, **work.options, **LIMITS, **options)
 
 

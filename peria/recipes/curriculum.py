@@ -75,16 +75,16 @@ def curriculum(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
     """
     generated = []
     for seed, (name, topic) in enumerate(TOPICS.items(), SEED):
-        generated += topic_tasks(topic, folder / f"{name}-{_scaled(topic.pictures, scale)}", seed, "train", scale)
+        generated += topic_tasks(topic, folder / f"{name}-{scaled(topic.pictures, scale)}", seed, "train", scale)
 
     tasks = []
-    for task in _distinct(generated):
+    for task in distinct(generated):
         rng = random.Random(task.id)
         if task.metadata["kind"] in _NAMED_KINDS and rng.random() < 0.045:
             tasks.append(phrasing.about_an_absent_name(task, rng))
         else:
-            tasks.append(_varied(task, rng))
-    return _dealt(tasks + _everyday(generated, scale))
+            tasks.append(varied(task, rng))
+    return deal(tasks + _everyday(generated, scale))
 
 
 def drill(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
@@ -95,15 +95,15 @@ def drill(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
     generated = []
     for seed, (name, topic) in enumerate(TOPICS.items(), SEED):
         if topic.family == "transit":
-            place = folder / f"drill-{name}-{_scaled(topic.pictures, scale)}"
+            place = folder / f"drill-{name}-{scaled(topic.pictures, scale)}"
             generated += topic_tasks(replace(topic, kinds=DRILLED), place, seed, "train", scale)
-    tasks = [_varied(task, random.Random(f"drill {task.id}")) for task in _distinct(generated)]
+    tasks = [varied(task, random.Random(f"drill {task.id}")) for task in distinct(generated)]
     earlier = [task for own in curriculum(folder, scale).values() for task in own]
     others = [task for task in earlier if task.metadata.get("family") != "transit"]
-    return _dealt(tasks + others[::6])
+    return deal(tasks + others[::6])
 
 
-def _dealt(tasks: Sequence[Task]) -> dict[str, list[Task]]:
+def deal(tasks: Sequence[Task]) -> dict[str, list[Task]]:
     dealt: dict[str, list[Task]] = {name: [] for name in OFFERS}
     for task in tasks:
         (name,) = random.Random(f"offer {task.id}").choices(list(OFFERS), [offer.share for offer in OFFERS.values()])
@@ -111,26 +111,26 @@ def _dealt(tasks: Sequence[Task]) -> dict[str, list[Task]]:
     return dealt
 
 
-def practice(folder: Path, scale: float = 1.0) -> list[Task]:
-    """The tasks for RL: new pictures of the topics in which the model must judge what it sees."""
+def first_practice(folder: Path, scale: float = 1.0) -> list[Task]:
+    """The tasks of the first, short RL: new pictures of the topics in which the model must judge what it sees."""
     generated = []
     for seed, name in enumerate(("cluttered-maps", "maps", "boards", "plans", "shapes"), SEED + len(TOPICS)):
-        place = folder / f"practice-{name}-{_scaled(TOPICS[name].pictures, scale / 3)}"
+        place = folder / f"practice-{name}-{scaled(TOPICS[name].pictures, scale / 3)}"
         generated += topic_tasks(TOPICS[name], place, seed, "train", scale / 3)
-    return [_varied(task, random.Random(task.id)) for task in _distinct(generated)]
+    return [varied(task, random.Random(task.id)) for task in distinct(generated)]
 
 
 def topic_tasks(topic: Topic, folder: Path, seed: int, split: str, scale: float = 1.0) -> list[Task]:
     file = folder / "tasks.jsonl"
     if not file.exists():
         per_picture = len(topic.kinds)
-        count = _scaled(topic.pictures, scale) * per_picture
+        count = scaled(topic.pictures, scale) * per_picture
         options = {"split": split, "levels": topic.levels, "kinds": topic.kinds, "per_image": per_picture}
         generate(topic.family, count, seed, folder, **options)  # type: ignore[arg-type]
     return list(load_tasks(file))
 
 
-def _distinct(tasks: Sequence[Task]) -> list[Task]:
+def distinct(tasks: Sequence[Task]) -> list[Task]:
     """A generator may ask the same of one picture twice."""
     by_content = {}
     for task in map(phrasing.with_names, tasks):
@@ -138,7 +138,7 @@ def _distinct(tasks: Sequence[Task]) -> list[Task]:
     return list(by_content.values())
 
 
-def _varied(task: Task, rng: random.Random) -> Task:
+def varied(task: Task, rng: random.Random) -> Task:
     if task.metadata["family"] not in ("document", "table"):  # These come in many wordings already.
         task = phrasing.reworded(task, rng)
     chance = rng.random()
@@ -154,12 +154,12 @@ def _everyday(generated: Sequence[Task], scale: float) -> list[Task]:
     drawings = list(dict.fromkeys(task.images[0] for task in generated))
     rng.shuffle(drawings)
     return [
-        *everyday.everyday_tasks("photograph", photographs, _scaled(160, scale), rng),
-        *everyday.everyday_tasks("drawing", drawings, _scaled(70, scale), rng),
-        *everyday.chart_tasks("chart", _scaled(9, scale), 4, rng),
-        *everyday.unwritten_tasks("unwritten", photographs, _scaled(14, scale), rng),
+        *everyday.everyday_tasks("photograph", photographs, scaled(160, scale), rng),
+        *everyday.everyday_tasks("drawing", drawings, scaled(70, scale), rng),
+        *everyday.chart_tasks("chart", scaled(9, scale), 4, rng),
+        *everyday.unwritten_tasks("unwritten", photographs, scaled(14, scale), rng),
     ]
 
 
-def _scaled(count: int, scale: float) -> int:
+def scaled(count: int, scale: float) -> int:
     return max(1, round(count * scale))

@@ -84,7 +84,7 @@ def everyday_tasks(name: str, pictures: Sequence[ImageSource], count: int, rng: 
         has_options = rng.random() < 0.25
         if rng.random() < (0.4 if has_options else 0.04):
             text = "\n".join([*rng.sample(_RULES, rng.randint(2, 4)), f"Question: {text}"])
-        task = _task(f"{name}-{number}", _filled(text, rng), pictures[number % len(pictures)])
+        task = for_the_base(f"{name}-{number}", _filled(text, rng), pictures[number % len(pictures)])
         if has_options:
             task = with_options(task, rng.sample(rng.choice(_OPTIONS), rng.choice([2, 3, 4, 4, 5, 8])), rng)
         elif rng.random() < 0.1:
@@ -96,7 +96,7 @@ def everyday_tasks(name: str, pictures: Sequence[ImageSource], count: int, rng: 
 def unwritten_tasks(name: str, pictures: Sequence[ImageSource], count: int, rng: random.Random) -> list[Task]:
     """Questions that send the teacher to read a picture that holds no text, so that it has to recover."""
     return [
-        _task(f"{name}-{number}", rng.choice(_AS_IF_WRITTEN), rng.choice(pictures), "unwritten")
+        for_the_base(f"{name}-{number}", rng.choice(_AS_IF_WRITTEN), rng.choice(pictures), "unwritten")
         for number in range(count)
     ]
 
@@ -109,11 +109,11 @@ def chart_tasks(name: str, charts: int, per_chart: int, rng: random.Random) -> l
         picture = _chart(labels, rng)
         for number, question in enumerate(rng.sample(_ABOUT_A_CHART, per_chart)):
             a, b = rng.sample(labels, 2)
-            tasks.append(_task(f"{name}-{chart}-{number}", question.format(a=a, b=b), picture))
+            tasks.append(for_the_base(f"{name}-{chart}-{number}", question.format(a=a, b=b), picture))
     return tasks
 
 
-def _task(task_id: str, question: str, picture: ImageSource, kind: str = "everyday") -> Task:
+def for_the_base(task_id: str, question: str, picture: ImageSource, kind: str = "everyday") -> Task:
     return Task(task_id, question, [picture], metadata={"kind": kind, "split": "train", "demonstration": True})
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import papermill
@@ -147,12 +148,18 @@ ADAPTER: dict[str, Stage] = {
     "agent-demonstrations": agent.demonstrate,
     "train-agent-curriculum": agent.fine_tune,
     "agent-drill": agent.demonstrate_drill,
-    "train-agent-sft": agent.fine_tune_on_drill,
+    "train-agent-drilled": agent.fine_tune_on_drill,
+    "train-agent-practised": agent.reinforce_briefly,
+    "agent-explorations": agent.explore,
+    "train-agent-sft": agent.fine_tune_on_explorations,
     "train-agent": agent.reinforce,
     SHIPPED: Evaluation("test", SHIPPED),
 }
 COMPARISONS: dict[str, Stage] = {
     "agent-sft": Evaluation("test", "agent-sft"),
+    "agent-single-plans": agent.demonstrate_single_plans,
+    "train-agent-single": agent.fine_tune_on_single_plans,
+    "train-agent-seed1": partial(agent.reinforce, seed=1),
     "train-agent-control": agent.fine_tune_control,
     "agent-control": Evaluation("test", "agent-control", _DIRECT),
     "question-alone": Evaluation("without-pictures", options=_DIRECT),

@@ -3,6 +3,7 @@
 It is told each task's kind and the names in it. It is not told the truth, or anything about how the picture was drawn.
 """
 
+import random
 from collections.abc import Iterable
 
 from peria.errors import ModelError
@@ -30,11 +31,12 @@ SKILLS: dict[str, Skill] = {
 }
 
 
-def skilled_teacher(tasks: Iterable[Task]) -> ScriptedPolicy:
+def skilled_teacher(tasks: Iterable[Task], explore: bool = False) -> ScriptedPolicy:
     """Make the teacher for these tasks. A kind of question that it has no skill for goes to the base model.
 
     Args:
         tasks: Generated tasks. Only the `kind` and the `names` in their metadata are kept.
+        explore: Take any of a skill's plans, drawn at random for each trajectory, and not always the first.
 
     Returns:
         A policy for `peria.evaluate`, whose right trajectories are demonstrations.
@@ -51,9 +53,10 @@ def skilled_teacher(tasks: Iterable[Task]) -> ScriptedPolicy:
         if trajectory.task_id not in told:
             raise ModelError(f"The teacher was not made for task {trajectory.task_id}; give it that task.")
         kind, names = told[trajectory.task_id]
-        return replayed(_plan(Case(kind, names, trajectory)), trajectory)
+        rng = random.Random(f"{trajectory.task_id} {trajectory.attempt}") if explore else None
+        return replayed(_plan(Case(kind, names, trajectory, rng)), trajectory)
 
-    return ScriptedPolicy(next_turn, "scripted teacher of skills")
+    return ScriptedPolicy(next_turn, "scripted teacher of skills" + (", exploring" if explore else ""))
 
 
 def _plan(case: Case) -> Plan:

@@ -68,3 +68,13 @@ def shape_near(image: Image.Image, label: Box) -> Box | None:
         return float(np.hypot(across, down))
 
     return [round(value) for value in min(boxes, key=gap)] if boxes else None
+
+
+def count_alike(image: Image.Image, shape: Box) -> int:
+    """How many patches have the colour that is in the middle of this box on the grid."""
+    pixels = np.asarray(image).astype(int)  # [height, width, 3]
+    row = (shape[1] + shape[3]) * image.height // 2000
+    column = (shape[0] + shape[2]) * image.width // 2000
+    is_alike = np.abs(pixels - pixels[row, column]).max(axis=2) < 25
+    _, count = ndimage.label(ndimage.binary_opening(is_alike, np.ones((3, 3))))
+    return int(count)

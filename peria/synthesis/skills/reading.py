@@ -6,8 +6,10 @@ from rapidfuzz import fuzz
 
 from peria.protocol import write_turn
 from peria.synthesis.skills.steps import Case, Plan, Steps, Stuck, first_that_works, locate, look_around
+from peria.tools import Sandbox
 
 LEAST_SIMILARITY = 85
+_NUMBER = r"\d{3,}"
 _NOT_WRITTEN = "The text does not say."
 
 
@@ -42,16 +44,25 @@ def cell(case: Case) -> Plan:
 
 
 def code(case: Case) -> Plan:
-    crop, _ = yield from look_around(case, (yield from locate(case, case.names["a"])))
+    """Zoom in on the tag and read it with the reader or by eye, or read the whole board."""
+    name = case.names["a"]
+    way = case.pick("reader", "eye", "board")
+    if way == "board":
+        lines = yield from read_lines(case)
+        return _first_number(lines[lines.index(_line_with(lines, name)) :])
+    crop, _ = yield from look_around(case, (yield from locate(case, name)))
     assert crop.view is not None
-    return (yield from number(case, crop.view.index))
+    if way == "reader":
+        return (yield from number(case, crop.view.index))
+    seen = Sandbox([crop.view.image]).call("text_ocr", image_index=0)  # The teacher's own eyes.
+    digits = None if seen.error else re.search(_NUMBER, seen.data["text"])
+    if digits is None:
+        raise Stuck(_NOT_WRITTEN)
+    return write_turn(f"The number is {digits[0]}.", answer=digits[0])
 
 
 def number(case: Case, image_index: int = 0) -> Plan:
-    for line in (yield from read_lines(case, image_index)):
-        if found := re.search(r"\d{3,}", line):
-            return _quoting(line, found[0])
-    raise Stuck(_NOT_WRITTEN)
+    return _first_number((yield from read_lines(case, image_index)))
 
 
 def unwritten(case: Case) -> Plan:
@@ -82,6 +93,13 @@ def _line_with(lines: list[str], words: str) -> str:
     if likeness(best)[0] < LEAST_SIMILARITY:
         raise Stuck(_NOT_WRITTEN)
     return best
+
+
+def _first_number(lines: list[str]) -> str:
+    for line in lines:
+        if found := re.search(_NUMBER, line):
+            return _quoting(line, found[0])
+    raise Stuck(_NOT_WRITTEN)
 
 
 def _quoting(line: str, value: str) -> str:

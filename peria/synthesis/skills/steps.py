@@ -1,5 +1,6 @@
 """What the plans are made of. A plan yields a call, is sent its observation, and returns the turn that answers."""
 
+import random
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -26,9 +27,15 @@ class Case:
     kind: str
     names: Mapping[str, str]
     trajectory: Trajectory
+    rng: random.Random | None = None
+    """Given to a teacher that explores."""
 
     def has(self, tool: str) -> bool:
         return any(offered.name == tool for offered in self.trajectory.offered)
+
+    def pick(self, *ways: T) -> T:
+        """The first, or any of them when exploring. No way is favoured for being easier to learn."""
+        return self.rng.choice(ways) if self.rng else ways[0]
 
 
 Skill = Callable[[Case], Plan]
@@ -64,7 +71,8 @@ def first_that_works(case: Case, thought: str, *ways: tuple[str, dict[str, Any]]
 
 def locate(case: Case, name: str, so_far: str = "") -> Steps[Box]:
     """The box of a printed name. If the whole of it is not found, its longest word is tried."""
-    found = yield from first_that_works(case, f"{so_far}Find {name}.", ("text_spotting", {"query": name}))
+    thought = so_far + case.pick(f"Find {name}.", f"Find where {name} is.")
+    found = yield from first_that_works(case, thought, ("text_spotting", {"query": name}))
     word = max(name.split(), key=len)
     if not found.data["text"] and word != name:
         found = yield call("Nothing. Try one word.", "text_spotting", query=word)
@@ -75,13 +83,43 @@ def locate(case: Case, name: str, so_far: str = "") -> Steps[Box]:
     return box
 
 
-def look_around(case: Case, box: Box, reach: int = NEAR) -> Steps[tuple[Observation, Box]]:
-    """A crop of the box with some context, in round tens: a small model can learn that, but not arithmetic."""
+def around(box: Box, reach: int) -> Box:
+    """The box with some context, in round tens: a small model can learn that, but not arithmetic."""
     shifts = (-reach, -reach, reach + 10, reach + 10)
-    thought = "Look around it." if reach == NEAR else "No line here. Look wider."
-    region = [min(max(value // 10 * 10 + shift, 0), 1000) for value, shift in zip(box, shifts, strict=True)]
+    return [min(max(value // 10 * 10 + shift, 0), 1000) for value, shift in zip(box, shifts, strict=True)]
+
+
+def look_around(
+    case: Case, box: Box, reach: int = NEAR, thought: str = "Look around it."
+) -> Steps[tuple[Observation, Box]]:
+    region = around(box, reach)
     crop = yield from first_that_works(case, thought, ("image_crop", {"bounding_box": joined(region)}))
     return crop, region
+
+
+def mark(case: Case, box: Box) -> Steps[Observation]:
+    """Point a label out on the whole picture, with whichever pen is on offer."""
+    region = around(box, 0)
+    underline = joined([region[0], region[3], region[2], region[3]])
+    outlines = [(pen, {"bounding_box": joined(region)}) for pen in ("bounding_box", "image_highlight")]
+    ways = [*case.pick(outlines, outlines[::-1]), ("draw_line", {"coordinates": underline})]
+    return (yield from first_that_works(case, "Mark it.", *ways, ("draw_path", {"points": underline})))
+
+
+def join(case: Case, first: Box, second: Box) -> Steps[tuple[Observation, Box]]:
+    """Draw a straight line from one label to another."""
+    ends = line_between(first, second)
+    line = joined(ends)
+    ways = [("draw_line", {"coordinates": line}), ("draw_path", {"points": line})]
+    drawn = yield from first_that_works(case, "Join them.", *ways)
+    return drawn, ends
+
+
+def line_between(first: Box, second: Box) -> Box:
+    ends = []
+    for left, top, right, _ in (first, second):
+        ends += [(left + right) // 20 * 10, top // 10 * 10]
+    return ends
 
 
 def ask_the_base(case: Case, thought: str = "This needs a plain look.") -> Plan:
