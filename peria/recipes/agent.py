@@ -79,6 +79,13 @@ def reinforce(work: Work, name: str, seed: int = 0) -> None:
     train_rl(tasks, out, adapter=work.adapter("agent-sft"), seed=seed, **work.options, **sizes)
 
 
+def fine_tune_more(work: Work, name: str) -> None:
+    """In place of RL and in about its time: the teacher explores each of RL's tasks three times."""
+    dealt = {"own": practice(work.folder / "tasks", work.scale)}
+    _demonstrate(dealt, work, "agent-more-explorations", explore=True, samples=3)
+    _fine_tune(_runs(work, "agent-more-explorations"), "agent-more-sft", work, "agent-sft")
+
+
 def fine_tune_control(work: Work, name: str) -> None:
     """The same tasks, answers and steps, without tools."""
     _fine_tune(_answers_alone(work, "agent-demonstrations"), "agent-control-curriculum", work)
@@ -86,15 +93,18 @@ def fine_tune_control(work: Work, name: str) -> None:
     _fine_tune(_answers_alone(work, "agent-explorations"), "agent-control", work, "agent-control-drilled")
 
 
-def _demonstrate(dealt: Mapping[str, list[Task]], work: Work, name: str, explore: bool = False) -> None:
-    """One run for each set of tools, with one try at each task."""
+def _demonstrate(
+    dealt: Mapping[str, list[Task]], work: Work, name: str, explore: bool = False, samples: int = 1
+) -> None:
+    """One run for each set of tools."""
     for offer_name, tasks in dealt.items():
         offer = OFFERS[offer_name]
         if tasks:
             options = {"tools": offer.tools, "withheld": offer.withheld, "profile": work.profile, **LIMITS}
             if work.model:
                 options["backends"] = {"base_model": work.model}
-            evaluate(tasks, work.folder / name / offer_name, policy=skilled_teacher(tasks, explore), **options)
+            teacher = skilled_teacher(tasks, explore)
+            evaluate(tasks, work.folder / name / offer_name, policy=teacher, samples=samples, **options)
 
 
 def _fine_tune(runs: list[Path], name: str, work: Work, start: str | None = None) -> None:

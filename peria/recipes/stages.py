@@ -142,6 +142,7 @@ def _rl_lesson(optimiser: str) -> Lesson:
 
 
 _DIRECT = {"mode": "direct"}
+_RIVALS = ("agent-sft", "agent-seed1", "agent-single", "agent-more-sft")
 _LARGER = {"model": LARGER_MODEL}
 
 ADAPTER: dict[str, Stage] = {
@@ -156,10 +157,12 @@ ADAPTER: dict[str, Stage] = {
     SHIPPED: Evaluation("test", SHIPPED),
 }
 COMPARISONS: dict[str, Stage] = {
-    "agent-sft": Evaluation("test", "agent-sft"),
     "agent-single-plans": agent.demonstrate_single_plans,
     "train-agent-single": agent.fine_tune_on_single_plans,
     "train-agent-seed1": partial(agent.reinforce, seed=1),
+    "train-agent-more-sft": agent.fine_tune_more,
+    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, *_RIVALS)},
+    **{name: Evaluation("test", name) for name in _RIVALS},
     "train-agent-control": agent.fine_tune_control,
     "agent-control": Evaluation("test", "agent-control", _DIRECT),
     "question-alone": Evaluation("without-pictures", options=_DIRECT),

@@ -1,21 +1,9 @@
 """The drawings in the notebooks on SFT and RL. Each shows one idea, and none shows a result."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 
-import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import FancyBboxPatch
-
-from peria.viz.sheet import PAGE, Sheet, style
-
-READ = "#e6e6e6"
-WRITTEN = "#fbd9a0"
-BLUE = "#c5e2f5"
-GREEN = "#bfe6d8"
-Point = tuple[float, float]
+from peria.studies.drawing import BLUE, GREEN, READ, WRITTEN, arrow, as_sheet, box, canvas, outline
+from peria.viz.sheet import Sheet
 
 
 def next_token() -> Sheet:
@@ -30,38 +18,38 @@ def next_token() -> Sheet:
         ("crop", 7, BLUE),
         ("thought,\nanswer", 11, WRITTEN),
     ]
-    with _canvas(25) as axes:
+    with canvas(25) as axes:
         left = 10.0
         for text, width, colour in parts:
             middle = left + width / 2
-            _box(axes, (middle, 14), width, 8, text, colour)
+            box(axes, (middle, 14), width, 8, text, colour)
             axes.text(middle, 6.5, "1" if colour == WRITTEN else "0", ha="center", va="center", size=10)
             left += width + 1.2
         axes.text(8, 14, "tokens", ha="right", va="center")
         axes.text(8, 6.5, "mask", ha="right", va="center")
-        _arrow(axes, (10, 20.5), (98, 20.5))
+        arrow(axes, (10, 20.5), (98, 20.5))
         axes.text(54, 21.5, "Each token is predicted from all that stands before it", ha="center", va="bottom")
         axes.text(54, 1.5, "The model reads everything, and is graded only on what it would write", ha="center")
-    return _sheet("next_token", axes)
+    return as_sheet("next_token", axes)
 
 
 def lora() -> Sheet:
     """A frozen matrix, and beside it the two thin ones that are trained."""
-    with _canvas(32) as axes:
-        _box(axes, (5, 15), 6, 6, "x", READ)
-        _box(axes, (41, 23.5), 26, 14, "W\nd × d numbers, frozen", BLUE)
-        _box(axes, (32, 6), 20, 4.5, "A:  r × d, random", WRITTEN)
-        _box(axes, (58, 6), 20, 4.5, "B:  d × r, zeros", WRITTEN)
-        _box(axes, (76, 15), 4, 4, "+", "white")
-        _box(axes, (91, 15), 16, 6, "(W + s BA) x", READ)
+    with canvas(32) as axes:
+        box(axes, (5, 15), 6, 6, "x", READ)
+        box(axes, (41, 23.5), 26, 14, "W\nd × d numbers, frozen", BLUE)
+        box(axes, (32, 6), 20, 4.5, "A:  r × d, random", WRITTEN)
+        box(axes, (58, 6), 20, 4.5, "B:  d × r, zeros", WRITTEN)
+        box(axes, (76, 15), 4, 4, "+", "white")
+        box(axes, (91, 15), 16, 6, "(W + s BA) x", READ)
         for start, end in [((8, 17), (28, 23.5)), ((8, 13), (22, 6)), ((42, 6), (48, 6)), ((78, 15), (83, 15))]:
-            _arrow(axes, start, end)
-        _arrow(axes, (54, 23.5), (74, 16.5))
-        _arrow(axes, (68, 6), (75, 13))
+            arrow(axes, start, end)
+        arrow(axes, (54, 23.5), (74, 16.5))
+        arrow(axes, (68, 6), (75, 13))
         axes.text(45, 9.5, "only r numbers pass here", ha="center")
         axes.text(73, 8, "× s", ha="left")
         axes.text(45, 0.7, "trained", ha="center", style="italic")
-    return _sheet("lora", axes)
+    return as_sheet("lora", axes)
 
 
 def rl_loop() -> Sheet:
@@ -73,17 +61,17 @@ def rl_loop() -> Sheet:
         ("4. Loss", "each token pulled\nby its turn's A", READ),
         ("5. Step", "Adam moves\nthe adapter", READ),
     ]
-    with _canvas(22) as axes:
+    with canvas(22) as axes:
         middles = [10 + 20 * index for index in range(len(steps))]
         for middle, (title, text, colour) in zip(middles, steps, strict=True):
-            _box(axes, (middle, 14), 17, 13, f"\n\n{text}", colour)
+            box(axes, (middle, 14), 17, 13, f"\n\n{text}", colour)
             axes.text(middle, 17.5, title, ha="center", va="center", weight="bold")
         for left, right in pairwise(middles):
-            _arrow(axes, (left + 8.5, 14), (right - 8.5, 14))
+            arrow(axes, (left + 8.5, 14), (right - 8.5, 14))
         axes.plot([90, 90, 10], [7.5, 3, 3], color="black", linewidth=0.8)
-        _arrow(axes, (10, 3), (10, 7.5))
+        arrow(axes, (10, 3), (10, 7.5))
         axes.text(50, 3.8, "the changed model samples the next batch", ha="center")
-    return _sheet("rl_loop", axes)
+    return as_sheet("rl_loop", axes)
 
 
 def step_groups() -> Sheet:
@@ -93,67 +81,38 @@ def step_groups() -> Sheet:
         ('spot "Keele"', "Keele at 212,640", "red", 1),
         ('spot "Keel"', "Keale at 212,640", "green", 2),
     ]
-    with _canvas(31) as axes:
+    with canvas(31) as axes:
         for index, (call, seen, answer, reward) in enumerate(rows):
             height = 22 - 8 * index
-            _box(axes, (10, height), 16, 5, call, WRITTEN)
-            _box(axes, (36, height), 20, 5, seen, READ)
-            _box(axes, (77, height), 17, 5, f"answer {answer}", WRITTEN)
-            _arrow(axes, (18, height), (26, height))
-            _arrow(axes, (46, height), (68.5, height))
+            box(axes, (10, height), 16, 5, call, WRITTEN)
+            box(axes, (36, height), 20, 5, seen, READ)
+            box(axes, (77, height), 17, 5, f"answer {answer}", WRITTEN)
+            arrow(axes, (18, height), (26, height))
+            arrow(axes, (46, height), (68.5, height))
             axes.text(89, height, f"R = {reward}", va="center")
-        _outline(axes, (24.5, 10.5), 23, 15, "#0072b2")
-        _outline(axes, (23, 2), 26, 25, "#d55e00")
+        outline(axes, (24.5, 10.5), 23, 15, "#0072b2")
+        outline(axes, (23, 2), 26, 25, "#d55e00")
         axes.text(50.5, 18, "equal: GiGPO", color="#0072b2", va="center", weight="bold")
         axes.text(50.5, 2.5, "similar: OR-GIGPO", color="#d55e00", va="center", weight="bold")
         for left, text in ((10, "The step"), (36, "What it returned"), (77, "What followed")):
             axes.text(left, 28.5, text, ha="center", style="italic")
-    return _sheet("step_groups", axes)
+    return as_sheet("step_groups", axes)
 
 
 def anchors() -> Sheet:
     """Two rollouts that part at an observation, and which of their turns each anchor compares."""
-    with _canvas(24) as axes:
-        _box(axes, (7, 15), 12, 6, "question", READ)
-        _box(axes, (28, 15), 17, 6, 'spot "Keele"', WRITTEN)
-        _box(axes, (53, 15), 20, 6, "Keele at 212,640", READ)
-        _box(axes, (81, 20), 20, 5, "answer green", WRITTEN)
-        _box(axes, (81, 11), 20, 5, "answer red", WRITTEN)
+    with canvas(24) as axes:
+        box(axes, (7, 15), 12, 6, "question", READ)
+        box(axes, (28, 15), 17, 6, 'spot "Keele"', WRITTEN)
+        box(axes, (53, 15), 20, 6, "Keele at 212,640", READ)
+        box(axes, (81, 20), 20, 5, "answer green", WRITTEN)
+        box(axes, (81, 11), 20, 5, "answer red", WRITTEN)
         for start, end in [((13, 15), (19.5, 15)), ((36.5, 15), (43, 15)), ((63, 16), (71, 20)), ((63, 14), (71, 11))]:
-            _arrow(axes, start, end)
+            arrow(axes, start, end)
         axes.text(92.5, 20, "R = 2", va="center")
         axes.text(92.5, 11, "R = 1", va="center")
         after = "Anchored after, the credit goes here:\n+0.71 and -0.71 on the same words"
         before = "Anchored before, it goes here:\n+0.71 and -0.71 on different words"
         axes.text(28, 10.5, after, ha="center", va="top", color="#d55e00")
         axes.text(81, 7, before, ha="center", va="top", color="#0072b2")
-    return _sheet("anchors", axes)
-
-
-@contextmanager
-def _canvas(height: float) -> Iterator[Axes]:
-    """100 units wide."""
-    with style():
-        axes = Figure((PAGE, PAGE * height / 100)).subplots()
-        axes.set(xlim=(0, 100), ylim=(0, height))
-        axes.axis("off")
-        yield axes
-
-
-def _sheet(name: str, axes: Axes) -> Sheet:
-    return Sheet(name, pd.DataFrame(), axes.get_figure(root=True))
-
-
-def _box(axes: Axes, middle: Point, width: float, height: float, text: str, colour: str) -> None:
-    corner = (middle[0] - width / 2, middle[1] - height / 2)
-    shape = "round,pad=0,rounding_size=0.8"
-    axes.add_patch(FancyBboxPatch(corner, width, height, shape, facecolor=colour, edgecolor="#777777", linewidth=0.6))
-    axes.text(*middle, text, ha="center", va="center")
-
-
-def _outline(axes: Axes, corner: Point, width: float, height: float, colour: str) -> None:
-    axes.add_patch(FancyBboxPatch(corner, width, height, "round,pad=0,rounding_size=1", fill=False, edgecolor=colour))
-
-
-def _arrow(axes: Axes, start: Point, end: Point) -> None:
-    axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0})
+    return as_sheet("anchors", axes)

@@ -34,7 +34,7 @@ REQUESTS_AT_ONCE = 8
 _FIRST = "Reword this plan for a first look at a picture."
 _LATER = "Reword this note on what to check next in a picture."
 _FINAL = "Reword this closing remark about a picture, keeping its conclusion."
-_PROMPT = "{job} Keep every name and number. Reply with the new wording alone.\n\n{thought}"
+PROMPT = "{job} Keep every name and number. Reply with the new wording alone.\n\n{thought}"
 
 
 @dataclass
@@ -176,7 +176,7 @@ def _prompt(thought: _Thought) -> str:
         job = _FIRST
     else:
         job = _LATER
-    return _PROMPT.format(job=job, thought=turn.thought)
+    return PROMPT.format(job=job, thought=turn.thought)
 
 
 def _replace_thought(trajectory: Trajectory, turn_index: int, rewrite: str) -> str:

@@ -10,9 +10,11 @@ from peria.examples import transit_task
 from peria.policies.encoder import Encoder
 from peria.policies.engine import cpu_linear, cpu_vision, network
 from peria.policies.engine.network import Network, load_model
+from peria.policies.engine.packing import token_logprobs
 from peria.policies.local import LocalPolicy
 from peria.policies.plain import PlainPolicy
 from peria.records import Problem
+from peria.training.adapters import trainable_model
 from tests.policies.helpers import exact, histories, local, reference_logprobs, replies
 
 
@@ -111,3 +113,27 @@ def test_the_half_precision_tower_gives_the_same_features_within_rounding(monkey
     plain = Network(model, Encoder.load(settings.model_copy(update={"precision": "float32"}))).features(span)
     assert 0 < (fast - plain).norm() / plain.norm() < 0.03
     assert torch.cosine_similarity(fast, plain, dim=-1).min() > 0.998
+
+
+@pytest.mark.model
+def test_a_training_pass_in_bfloat16_gives_the_same_gradient_within_rounding(monkeypatch):
+    if not cpu_vision.has_bfloat16():
+        pytest.skip("this CPU does not compute in bfloat16")
+    monkeypatch.setattr(cpu_vision, "is_faster", lambda: True)
+    settings = settings_from({"device": "cpu"})
+    student = trainable_model(settings)
+    encoder = Encoder.load(settings)
+    policies = [peria.ScriptedPolicy([f"<think>It is {word}.</think><answer>{word}</answer>"]) for word in ("a", "b")]
+    asked = [peria.ask(transit_task().images, "Which?", policy=policy) for policy in policies]
+    encodings = [encoder.encode(trajectory, sampled=False) for trajectory in asked]
+    fast = Network(student, encoder)
+    trained = [parameter for parameter in student.parameters() if parameter.requires_grad]
+
+    def gradient():
+        loss = -torch.cat(token_logprobs(fast, encodings)).mean()
+        return torch.cat([part.flatten() for part in torch.autograd.grad(loss, trained)])
+
+    rounded = gradient()
+    fast.uses_bfloat16 = False
+    plain = gradient()
+    assert 0 < (rounded - plain).norm() / plain.norm() < 0.15

@@ -6,7 +6,7 @@ import pytest
 import peria
 from peria.figures import find_notebook
 from peria.studies import worked_example
-from peria.studies.training_exercises import check
+from peria.studies.exercises import check
 
 
 def test_each_step_of_the_worked_example_shows_what_it_says_when_taken_in_order():
@@ -31,13 +31,13 @@ def sources(notebook, kind):
     return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == kind]
 
 
-@pytest.mark.parametrize("notebook", ["04", "05"])
-def test_every_exercise_has_a_hidden_solution_that_passes(notebook):
+@pytest.mark.parametrize(("notebook", "count"), [("01", 2), ("02", 1), ("04", 4), ("05", 4), ("09", 2)])
+def test_every_exercise_has_a_hidden_solution_that_passes(notebook, count):
     asked = re.findall(r"^check\((\w+)\)", "\n".join(sources(notebook, "code")), re.MULTILINE)
     solutions = {}
     for code in re.findall(r"</summary>\s*```python\n(.*?)```", "\n".join(sources(notebook, "markdown")), re.DOTALL):
         exec(code, solutions)
-    assert [check(solutions[name]) for name in asked] == ["Right."] * 4
+    assert [check(solutions[name]) for name in asked] == ["Right."] * count
 
 
 def test_a_wrong_attempt_gets_a_hint():

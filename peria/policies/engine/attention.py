@@ -45,13 +45,27 @@ def ragged(query_lengths: Sequence[int], key_lengths: Sequence[int], like: torch
         queries = query[None].transpose(1, 2).split(list(query_lengths), dim=2)  # [1, heads, tokens, size] for each
         keys = key[None].transpose(1, 2).split(list(key_lengths), dim=2)
         values = value[None].transpose(1, 2).split(list(key_lengths), dim=2)
-        outputs = [
-            scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, enable_gqa=is_grouped)
-            for q, k, v, mask in zip(queries, keys, values, masks, strict=True)
-        ]
+        if query.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
+            outputs = [_unfused(q, k, v) for q, k, v in zip(queries, keys, values, strict=True)]
+        else:
+            outputs = [
+                scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, enable_gqa=is_grouped)
+                for q, k, v, mask in zip(queries, keys, values, masks, strict=True)
+            ]
         return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)[0]
 
     return attend
+
+
+def _unfused(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """Causal attention as two plain products. On a CPU these gain from bfloat16, and torch's fused kernel does not."""
+    _, heads, new, size = query.shape
+    _, key_heads, seen, _ = key.shape
+    shared = (query * size**-0.5).reshape(key_heads, -1, size)  # The heads that share a key head are one matrix.
+    scores = (shared @ key[0].transpose(1, 2)).view(heads, new, seen)
+    future = scores.new_full((new, seen), -torch.inf).triu(seen - new + 1)
+    weights = (scores + future).softmax(dim=-1)
+    return (weights.view(key_heads, -1, seen) @ value[0]).view(1, heads, new, size)
 
 
 class PageTable(NamedTuple):

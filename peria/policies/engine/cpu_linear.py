@@ -27,30 +27,37 @@ class _FrozenProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: torch.Tensor, layer: "PackedLinear") -> torch.Tensor:
         ctx.layer = layer
-        return _product(inputs, layer.packed(), layer.bias)
+        return layer.product(inputs)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return _product(gradient, ctx.layer.packed(transposed=True)), None
+        return _product(gradient, ctx.layer.packed(transposed=True, dtype=gradient.dtype)), None
 
 
 class PackedLinear(nn.Linear):
     """Keeps a copy of its weight in oneDNN's layout. After changing the weight, call `accelerate` again."""
 
-    copies: dict[bool, torch.Tensor]
+    copies: dict[tuple[bool, torch.dtype], torch.Tensor]
 
-    def packed(self, transposed: bool = False) -> torch.Tensor:
-        if transposed not in self.copies:
-            self.copies[transposed] = _pack(self.weight.T if transposed else self.weight)
-        return self.copies[transposed]
+    def packed(self, transposed: bool = False, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        if (transposed, dtype) not in self.copies:
+            weight = self.weight.T if transposed else self.weight
+            self.copies[transposed, dtype] = _pack(weight.to(dtype))
+        return self.copies[transposed, dtype]
+
+    def product(self, inputs: torch.Tensor) -> torch.Tensor:
+        bias = None if self.bias is None else self.bias.to(inputs.dtype)
+        return _product(inputs, self.packed(dtype=inputs.dtype), bias)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if self.weight.requires_grad or inputs.device.type != "cpu" or inputs.dtype != torch.float32:
+        if self.weight.requires_grad or inputs.device.type != "cpu" or self.weight.dtype != torch.float32:
             return super().forward(inputs)
+        if torch.is_autocast_enabled("cpu"):
+            inputs = inputs.to(torch.get_autocast_dtype("cpu"))
         if inputs.requires_grad and torch.is_grad_enabled():
             result: torch.Tensor = _FrozenProduct.apply(inputs, self)
             return result
-        return _product(inputs, self.packed(), self.bias)
+        return self.product(inputs)
 
 
 def accelerate(model: nn.Module) -> None:

@@ -81,7 +81,8 @@ class Network:
         feature_bytes = max(FEATURE_BYTES, self._spare_bytes // 10)
         self._features: LRUCache[str, torch.Tensor] = LRUCache(feature_bytes, getsizeof=lambda found: found.nbytes)
         self._revision = getattr(self.model, "hub_revision", None)
-        self._has_half_tower = (
+        # On a CPU where it pays, the vision tower and the trainer's passes multiply in bfloat16.
+        self.uses_bfloat16 = (
             fast_linear
             and not encoder.exact_features
             and self.device.type == "cpu"
@@ -118,7 +119,7 @@ class Network:
         family = self.encoder.family
 
         def compute() -> torch.Tensor:
-            if not self._has_half_tower:
+            if not self.uses_bfloat16:
                 return family.features(self.model, pixels(span.view))
             patches = self._half_tower(family.normalised(pixels(span.view))[None].to(self.model.dtype))
             features: torch.Tensor = self.model.model.connector(patches)
@@ -126,7 +127,7 @@ class Network:
 
         if not self._revision or self.device.type != "cpu" or span.end - span.start > STORED_TOKENS:
             return compute()
-        precision = str(self.model.dtype), self._has_half_tower
+        precision = str(self.model.dtype), self.uses_bfloat16
         identity = "features", self._revision, precision, family.image_side, span.view.key
         return load(cached_bytes(identity, lambda: save({"features": compute().contiguous()})))["features"]
 

@@ -126,4 +126,6 @@ def _hidden(network: Network, encodings: Sequence[Encoding], segments: list[Segm
         return attend_segments(query, key.index_select(0, seen_places), value.index_select(0, seen_places))
 
     all_ids = upload(np.array(ids), network.device)
-    return network.hidden(all_ids, upload(np.concatenate(positions, axis=1), network.device), features, attend)
+    laid_out = upload(np.concatenate(positions, axis=1), network.device)
+    with torch.autocast("cpu", torch.bfloat16, enabled=network.uses_bfloat16):
+        return network.hidden(all_ids, laid_out, features, attend)

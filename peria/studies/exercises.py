@@ -1,4 +1,4 @@
-"""The checks behind the exercises on SFT and RL. Each tries a student's function on a few worked cases."""
+"""The checks behind the notebooks' exercises. Each tries a student's function on a few worked cases."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -20,6 +20,28 @@ def _rollouts(*lengths: int) -> list[Trajectory]:
 Case = tuple[tuple[Any, ...], Any, str]
 """Arguments, the right result, and a hint for whoever gets another."""
 _CASES: dict[str, list[Case]] = {
+    "around": [
+        (([400, 500, 460, 520], 50), [350, 450, 510, 570], "Move each of the four sides outwards."),
+        (([10, 960, 90, 990], 40), [0, 920, 130, 1000], "A box must stay on the grid, from 0 to 1000."),
+    ],
+    "in_parent": [
+        (([0, 0, 1000, 1000], [200, 100, 600, 300]), [200, 100, 600, 300], "All of the crop is the crop's own box."),
+        (([500, 0, 1000, 500], [200, 100, 600, 300]), [400, 100, 600, 200], "x and y have a scale each."),
+    ],
+    "first_difference": [
+        ((["spot", "crop", "red"], ["spot", "crop", "blue"]), 2, "Count the turns from 0."),
+        ((["spot", "crop"], ["read", "crop", "red"]), 0, "Once they have parted, a later match means nothing."),
+        ((["spot"], ["spot", "crop"]), 1, "If one stops early, they part where it stops."),
+    ],
+    "majority_of_three": [
+        ((1.0,), 1.0, "Three right samples are a majority too."),
+        ((0.8,), 0.896, "Exactly two are right in three different ways."),
+        ((0.2,), 0.104, "Add the chances of exactly two and of all three."),
+    ],
+    "trials_needed": [
+        ((0.5, 0.75), 2, "All of n samples are wrong with the chance (1 - p) ** n."),
+        ((0.1, 0.9), 22, "Round up: a part of a sample is no use."),
+    ],
     "masked_loss": [
         (([-1.0, -3.0], [True, True]), 2.0, "The loss is minus the mean log-probability."),
         (([-9.0, -1.0, -2.0], [False, True, True]), 1.5, "A masked token counts in neither the sum nor the number."),
