@@ -11,6 +11,7 @@ from typing import Any
 from peria.files import write_atomically
 from peria.recipes.conditions import NARROW, RECORDED, SHIPPED
 from peria.recipes.stages import REAL, STAGES, Lesson
+from peria.recipes.weakened import Cure
 from peria.recipes.work import Work
 from peria.records import Trajectory
 from peria.runs import Run, RunWriter
@@ -22,6 +23,11 @@ from peria.studies.conditions import INDEX
 
 SECONDS = "seconds.json"
 _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", ADAPTER_CARD)
+_RESULT_FILES = {
+    "search": ["search/trials.json", "search/strategy.json"],
+    "matchers": ["matchers.json"],
+    "receipts-grid": ["receipts-grid/history.csv", "receipts-grid/about.json"],
+}
 # Of tasks that belong to others, only these columns are recorded.
 _SHAREABLE_METADATA = ("benchmark", "category", "task", "game", "chance")
 
@@ -33,9 +39,11 @@ def record(work: Work, seconds: Mapping[str, int], into: Path) -> None:
             _record_run(Run(folder), into / name, work)
     for folder in sorted(work.adapters.glob("*/")):
         _record_card(folder, into / "cards")
-    results = {"search": ["search/trials.json", "search/strategy.json"], "matchers": ["matchers.json"]}
-    for stage in results.keys() & seconds.keys():
-        for name in results[stage]:
+    if "receipts" in seconds:
+        card = work.folder / "receipts" / "or_gigpo" / ADAPTER_CARD
+        write_atomically(into / "cards" / "receipts.json", card.read_bytes())
+    for stage in _RESULT_FILES.keys() & seconds.keys():
+        for name in _RESULT_FILES[stage]:
             write_atomically(into / name, (work.folder / name).read_bytes())
 
     index = {study: _present(conditions, into) for study, conditions in RECORDED.items()}
@@ -74,7 +82,7 @@ def write_run(
 def _runs_of(name: str, work: Work) -> dict[str, Path]:
     """The runs that a stage left, under the names that they are recorded by."""
     stage = STAGES[name]
-    if isinstance(stage, Lesson):
+    if isinstance(stage, Lesson | Cure):
         return {run: work.folder / path for run, path in stage.runs.items()}
     if name == "train-or_gigpo":
         return {"rollouts": work.adapters / "or_gigpo" / "rollouts"}

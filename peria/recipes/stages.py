@@ -10,10 +10,11 @@ import papermill
 from peria.api import evaluate, search_strategies
 from peria.api.searching import CANDIDATES
 from peria.figures import find_notebook
-from peria.recipes import agent, laptop, lessons
+from peria.recipes import agent, laptop, lessons, receipts
 from peria.recipes.conditions import NARROW, SHIPPED
 from peria.recipes.curriculum import TOOLS
 from peria.recipes.matchers import measure_matchers
+from peria.recipes.weakened import Cure
 from peria.recipes.work import REAL_PICTURES, Work
 from peria.settings import LAPTOP_MODEL
 from peria.studies.conditions import CONDITIONS, folder_name
@@ -136,13 +137,8 @@ def _strategy(options: Mapping[str, Any]) -> Evaluation:
     return _narrow("few", adapter, {"strategy": options["strategy"], **laptop.PICTURES})
 
 
-def _rl_lesson(optimiser: str) -> Lesson:
-    runs = {f"lesson-after-{optimiser}": f"lesson/after-{optimiser}", "lesson-before-rl": "lesson/before-rl"}
-    return Lesson("05", runs, {"optimiser": optimiser})
-
-
 _DIRECT = {"mode": "direct"}
-_RIVALS = ("agent-sft", "agent-seed1", "agent-single", "agent-more-sft")
+_RIVALS = ("agent-seed1", "agent-single", "agent-more-sft")
 _LARGER = {"model": LARGER_MODEL}
 
 ADAPTER: dict[str, Stage] = {
@@ -157,12 +153,7 @@ ADAPTER: dict[str, Stage] = {
     SHIPPED: Evaluation("test", SHIPPED),
 }
 COMPARISONS: dict[str, Stage] = {
-    "agent-single-plans": agent.demonstrate_single_plans,
-    "train-agent-single": agent.fine_tune_on_single_plans,
-    "train-agent-seed1": partial(agent.reinforce, seed=1),
-    "train-agent-more-sft": agent.fine_tune_more,
-    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, *_RIVALS)},
-    **{name: Evaluation("test", name) for name in _RIVALS},
+    "agent-sft": Evaluation("test", "agent-sft"),
     "train-agent-control": agent.fine_tune_control,
     "agent-control": Evaluation("test", "agent-control", _DIRECT),
     "question-alone": Evaluation("without-pictures", options=_DIRECT),
@@ -180,6 +171,17 @@ COMPARISONS: dict[str, Stage] = {
         f"tools-{options['tools']}": Evaluation("third" if options["tools"] == "all" else "ninth", SHIPPED, options)
         for options in CONDITIONS["tool_sets"].values()
     },
+}
+# What RL adds: a second seed, the two ways to spend the same effort on SFT, and questions that were never demonstrated.
+REINFORCEMENT: dict[str, Stage] = {
+    "train-agent-seed1": partial(agent.reinforce, seed=1),
+    "agent-single-plans": agent.demonstrate_single_plans,
+    "train-agent-single": agent.fine_tune_on_single_plans,
+    "train-agent-more-sft": agent.fine_tune_more,
+    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, "agent-sft", *_RIVALS)},
+    **{name: Evaluation("test", name) for name in _RIVALS},
+    "receipts": Lesson("05", {"receipts-before": "receipts/before", "receipts-after": "receipts/after-or_gigpo"}),
+    "receipts-grid": receipts.compare_optimisers,
 }
 # Eight kinds of question in fixed wordings, at 256 pixels. It is cheap enough for RL, and gives `laptop-0.1`.
 NARROW_RECIPE: dict[str, Stage] = {
@@ -206,8 +208,8 @@ LESSONS: dict[str, Stage] = {
     "lesson-direct": Evaluation("lesson", options=_DIRECT, settings=laptop.PICTURES),
     "lesson-untrained": Evaluation("lesson", settings=lessons.training_settings()),
     "lesson-sft": Lesson("04", {"lesson-after-sft": "lesson/after-sft"}),
-    "lesson-rl": _rl_lesson("or_gigpo"),
-    **{f"lesson-{optimiser}": _rl_lesson(optimiser) for optimiser in ("grpo", "gigpo", "dapo")},
+    "lesson-rl": Cure("or_gigpo"),
+    **{f"lesson-{optimiser}": Cure(optimiser) for optimiser in ("grpo", "gigpo", "dapo")},
     "lesson-after-no-sft": reinforce_lesson_without_sft,
     "larger-lesson-direct": Evaluation("lesson", options=_LARGER | _DIRECT, settings=laptop.PICTURES),
     "larger-lesson-untrained": Evaluation("lesson", options=_LARGER, settings=lessons.training_settings()),
@@ -237,6 +239,7 @@ EXTRAS: dict[str, Stage] = {
 GROUPS = {
     "adapter": ADAPTER,
     "comparisons": COMPARISONS,
+    "reinforcement": REINFORCEMENT,
     "narrow": NARROW_RECIPE,
     "strategies": STRATEGIES,
     "lessons": LESSONS,

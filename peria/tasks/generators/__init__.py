@@ -13,12 +13,12 @@ from peria.errors import TaskError
 from peria.files import write_atomically
 from peria.images.picture import png_bytes
 from peria.tasks.files.writing import write_once
-from peria.tasks.generators import ball, cube, document, fold, note, path, probe, shapes, table, transit
+from peria.tasks.generators import ball, cube, document, fold, note, path, probe, receipt, shapes, table, transit
 from peria.tasks.generators.scene import Request, Scene, Unsuitable
 
 FAMILIES: dict[str, Any] = {
     module.__name__.rpartition(".")[2]: module
-    for module in (probe, shapes, note, transit, path, cube, ball, fold, document, table)
+    for module in (probe, shapes, note, transit, path, cube, ball, fold, document, table, receipt)
 }
 HELD_OUT = ("cube", "ball", "fold")
 LEVELS = (1, 2, 3)
@@ -42,7 +42,7 @@ def generate(
     """Draw tasks whose answers are known exactly. The same arguments always give the same tasks.
 
     Args:
-        family: `transit`, `probe`, `shapes`, `note`, `document`, `table`, `path`, `cube`, `ball` or `fold`.
+        family: `transit`, `probe`, `shapes`, `note`, `document`, `table`, `receipt`, `path`, `cube`, `ball` or `fold`.
         count: How many tasks.
         seed: Another seed gives other pictures.
         out: The folder for `tasks.jsonl` and the pictures.
