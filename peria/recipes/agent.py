@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from peria.api import evaluate
-from peria.recipes.breadth import breadth, practice
+from peria.recipes.breadth import DIRECTIONS, breadth, practice
+from peria.recipes.conditions import OPTIMISERS
 from peria.recipes.curriculum import OFFERS, curriculum, drill, first_practice
 from peria.recipes.work import Work
 from peria.records import Task
 from peria.synthesis import without_tools
 from peria.synthesis.skills import skilled_teacher
+from peria.training.lab.experiment import train_grid
 from peria.training.rl import train_rl
 from peria.training.sft import train_sft
 
@@ -20,6 +22,7 @@ SFT: dict[str, Any] = {"epochs": 1, "learning_rate": 8e-4, "batch": 4}
 LATER_SFT: dict[str, Any] = SFT | {"learning_rate": 5e-4}
 RL: dict[str, Any] = {"updates": 8, "prompts": 16, "group": 4, "minibatches": 2, "learning_rate": 1e-4}
 FIRST_RL: dict[str, Any] = RL | {"updates": 4, "learning_rate": 5e-5}
+GRID_RL: dict[str, Any] = RL | {"updates": 3, "prompts": 8}
 SMOKE_RL: dict[str, Any] = {"updates": 1, "prompts": 2, "group": 2, "minibatches": 1, "turn_tokens": 8}
 
 
@@ -77,6 +80,18 @@ def reinforce(work: Work, name: str, seed: int = 0) -> None:
     tasks = practice(work.folder / "tasks", work.scale)
     out = work.adapters / name.removeprefix("train-")
     train_rl(tasks, out, adapter=work.adapter("agent-sft"), seed=seed, **work.options, **sizes)
+
+
+def compare_optimisers(work: Work, name: str) -> None:
+    """Three seeds of each, on equal rollouts. Directions have several plans, and need few new images."""
+    is_smoke = work.profile == "smoke"
+    train, held_out = practice(work.folder / "tasks", work.scale), work.tasks("validation")
+    if not is_smoke:
+        train = [task for task in train if task.metadata["kind"] in DIRECTIONS]
+        held_out = [task for task in held_out if task.metadata["kind"] in DIRECTIONS]
+    grid = [{"label": label, "optimiser": optimiser} for label, optimiser in OPTIMISERS.items()]
+    options = {"adapter": work.adapter("agent-sft"), **work.options, **(SMOKE_RL if is_smoke else GRID_RL)}
+    train_grid(train, work.folder / name, grid, seeds=1 if is_smoke else 3, validation=held_out, **options)
 
 
 def fine_tune_more(work: Work, name: str) -> None:

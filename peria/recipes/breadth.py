@@ -29,10 +29,10 @@ REPEATED = {
 }
 """How many earlier tasks of each kind come again. Those about maps come in other words."""
 
-_DIRECTIONS = ["left_right", "above_below"]
+DIRECTIONS = ["left_right", "above_below"]
 PRACTICE = {
-    "cluttered-maps": Topic("transit", (4,), 4, ["line_colour"] * 10 + _DIRECTIONS * 5 + ["has_station"]),
-    "maps": Topic("transit", (1, 2, 3), 3, ["line_colour"] * 6 + _DIRECTIONS * 4 + ["has_station"]),
+    "cluttered-maps": Topic("transit", (4,), 4, ["line_colour"] * 10 + DIRECTIONS * 5 + ["has_station"]),
+    "maps": Topic("transit", (1, 2, 3), 3, ["line_colour"] * 6 + DIRECTIONS * 4 + ["has_station"]),
     # No demonstration is of a marker.
     "boards": Topic("probe", (1, 2), 4, ["code", "tag_colour", "code", "code", "tag_colour", "code", "marker"]),
     "plans": Topic("path", (1, 2), 1, ["wall"] * 4),

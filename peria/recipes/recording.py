@@ -26,7 +26,7 @@ _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors", ADAPTER_CA
 _RESULT_FILES = {
     "search": ["search/trials.json", "search/strategy.json"],
     "matchers": ["matchers.json"],
-    "receipts-grid": ["receipts-grid/history.csv", "receipts-grid/about.json"],
+    "optimiser-grid": ["optimiser-grid/history.csv", "optimiser-grid/about.json"],
 }
 # Of tasks that belong to others, only these columns are recorded.
 _SHAREABLE_METADATA = ("benchmark", "category", "task", "game", "chance")

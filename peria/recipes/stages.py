@@ -10,7 +10,7 @@ import papermill
 from peria.api import evaluate, search_strategies
 from peria.api.searching import CANDIDATES
 from peria.figures import find_notebook
-from peria.recipes import agent, laptop, lessons, receipts
+from peria.recipes import agent, laptop, lessons
 from peria.recipes.conditions import NARROW, SHIPPED
 from peria.recipes.curriculum import TOOLS
 from peria.recipes.matchers import measure_matchers
@@ -181,7 +181,7 @@ REINFORCEMENT: dict[str, Stage] = {
     **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, "agent-sft", *_RIVALS)},
     **{name: Evaluation("test", name) for name in _RIVALS},
     "receipts": Lesson("05", {"receipts-before": "receipts/before", "receipts-after": "receipts/after-or_gigpo"}),
-    "receipts-grid": receipts.compare_optimisers,
+    "optimiser-grid": agent.compare_optimisers,
 }
 # Eight kinds of question in fixed wordings, at 256 pixels. It is cheap enough for RL, and gives `laptop-0.1`.
 NARROW_RECIPE: dict[str, Stage] = {

@@ -31,9 +31,9 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
     run_recipe(["train-agent-control", "demonstrations", "train-sft", "train-or_gigpo", "record"], **options)
     assert {card.stem for card in (runs / "cards").iterdir()} >= {"agent", "agent-control", "sft", "or_gigpo"}
 
-    run_recipe(["lesson-grpo", "train-agent-more-sft", "receipts-grid", "record"], **options)
+    run_recipe(["lesson-grpo", "train-agent-more-sft", "optimiser-grid", "record"], **options)
     assert len(peria.load_run(runs / "lesson-after-grpo")) == 2
-    assert set(load_results(runs / "receipts-grid").history["condition"]) == {"OR-GIGPO", "GiGPO", "GRPO", "DAPO"}
+    assert set(load_results(runs / "optimiser-grid").history["condition"]) == {"OR-GIGPO", "GiGPO", "GRPO", "DAPO"}
 
     for name in STAGES:
         monkeypatch.setitem(STAGES, name, lambda work, name: pytest.fail(f"{name} ran again"))
