@@ -1,4 +1,4 @@
-"""The last stage of SFT, in which the teacher explores, and the tasks on which RL then practises."""
+"""A further stage of SFT, in which the teacher explores, and the tasks on which RL then practises."""
 
 import random
 from collections.abc import Mapping
@@ -42,14 +42,27 @@ PRACTICE = {
 
 def breadth(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
     """The rare topics, questions for the base, and some of all that came before, dealt out among `OFFERS`."""
-    rng = random.Random(SEED)
-    tasks = _drawn(RARE_TOPICS, "breadth", folder, scale, 100)
+    return _with_earlier(_drawn(RARE_TOPICS, "breadth", folder, scale, 100), folder, scale, repeated=scale)
 
+
+def referrals(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
+    """Only the questions that belong with the base, and enough of what came before to keep it."""
+    return _with_earlier([], folder, scale, repeated=scale / 6)
+
+
+def practice(folder: Path, scale: float = 1.0) -> list[Task]:
+    """The tasks for RL: new pictures of the topics that have several plans."""
+    return _drawn(PRACTICE, "practice", folder, scale, SEED + len(TOPICS))
+
+
+def _with_earlier(new: list[Task], folder: Path, scale: float, repeated: float) -> dict[str, list[Task]]:
+    rng = random.Random(SEED)
+    tasks = list(new)
     stages = [*curriculum(folder, scale).values(), *drill(folder, scale).values()]
     earlier = list({task.id: task for own in stages for task in own}.values())
     for kind, count in REPEATED.items():
         of_kind = [task for task in earlier if task.metadata["kind"] == kind]
-        chosen = rng.sample(of_kind, min(scaled(count, scale), len(of_kind)))
+        chosen = rng.sample(of_kind, min(scaled(count, repeated), len(of_kind)))
         tasks += [_in_other_words(task, rng) for task in chosen]
 
     maps = list(dict.fromkeys(task.images[0] for task in earlier if task.metadata.get("family") == "transit"))
@@ -57,11 +70,6 @@ def breadth(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
     tasks += diagrams.map_counting_tasks("counting", maps, scaled(26, scale), rng)
     tasks += everyday.unwritten_tasks("unread", everyday.photographs(random.Random(SEED)), scaled(16, scale), rng)
     return deal([replace(task, id=f"{task.id}-breadth") for task in tasks])
-
-
-def practice(folder: Path, scale: float = 1.0) -> list[Task]:
-    """The tasks for RL: new pictures of the topics that have several plans."""
-    return _drawn(PRACTICE, "practice", folder, scale, SEED + len(TOPICS))
 
 
 def _drawn(topics: Mapping[str, Topic], stage: str, folder: Path, scale: float, first_seed: int) -> list[Task]:

@@ -111,8 +111,8 @@ def deal(tasks: Sequence[Task]) -> dict[str, list[Task]]:
     return dealt
 
 
-def first_practice(folder: Path, scale: float = 1.0) -> list[Task]:
-    """The tasks of the first, short RL: new pictures of the topics in which the model must judge what it sees."""
+def practice(folder: Path, scale: float = 1.0) -> list[Task]:
+    """The tasks for RL: new pictures of the topics in which the model must judge what it sees."""
     generated = []
     for seed, name in enumerate(("cluttered-maps", "maps", "boards", "plans", "shapes"), SEED + len(TOPICS)):
         place = folder / f"practice-{name}-{scaled(TOPICS[name].pictures, scale / 3)}"

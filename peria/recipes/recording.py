@@ -10,8 +10,7 @@ from typing import Any
 
 from peria.files import write_atomically
 from peria.recipes.conditions import NARROW, RECORDED, SHIPPED
-from peria.recipes.stages import REAL, STAGES, Lesson
-from peria.recipes.weakened import Cure
+from peria.recipes.stages import REAL, REFERRING, STAGES, Lesson
 from peria.recipes.work import Work
 from peria.records import Trajectory
 from peria.runs import Run, RunWriter
@@ -39,9 +38,6 @@ def record(work: Work, seconds: Mapping[str, int], into: Path) -> None:
             _record_run(Run(folder), into / name, work)
     for folder in sorted(work.adapters.glob("*/")):
         _record_card(folder, into / "cards")
-    if "receipts" in seconds:
-        card = work.folder / "receipts" / "or_gigpo" / ADAPTER_CARD
-        write_atomically(into / "cards" / "receipts.json", card.read_bytes())
     for stage in _RESULT_FILES.keys() & seconds.keys():
         for name in _RESULT_FILES[stage]:
             write_atomically(into / name, (work.folder / name).read_bytes())
@@ -82,7 +78,7 @@ def write_run(
 def _runs_of(name: str, work: Work) -> dict[str, Path]:
     """The runs that a stage left, under the names that they are recorded by."""
     stage = STAGES[name]
-    if isinstance(stage, Lesson | Cure):
+    if isinstance(stage, Lesson):
         return {run: work.folder / path for run, path in stage.runs.items()}
     if name == "train-or_gigpo":
         return {"rollouts": work.adapters / "or_gigpo" / "rollouts"}
@@ -94,6 +90,7 @@ def _runs_of(name: str, work: Work) -> dict[str, Path]:
 def _record_run(run: Run, folder: Path, work: Work) -> None:
     """Every trajectory is kept. Pictures and token ids are kept for a few tasks, which come first."""
     pictured = _pictured_tasks(run, folder.name, work)
+    belongs_to_others = folder.name in REAL or folder.name in REFERRING
     trajectories = sorted(run, key=lambda trajectory: trajectory.task_id not in pictured)
     for trajectory in trajectories:
         branch_turns = [turn for branch in trajectory.branches for turn in branch.turns]
@@ -101,10 +98,10 @@ def _record_run(run: Run, folder: Path, work: Work) -> None:
             turn.logprobs = None
             if trajectory.task_id not in pictured:
                 turn.token_ids = None
-        if folder.name in REAL:
+        if belongs_to_others:
             _remove_what_belongs_to_others(trajectory)
     write_run(folder, run.manifest, trajectories, pictured)
-    if folder.name not in REAL:
+    if not belongs_to_others:
         append_entries(folder, _drawings(run))
 
 

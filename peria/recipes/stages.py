@@ -10,11 +10,10 @@ import papermill
 from peria.api import evaluate, search_strategies
 from peria.api.searching import CANDIDATES
 from peria.figures import find_notebook
-from peria.recipes import agent, laptop, lessons
+from peria.recipes import agent, laptop, lessons, reinforcement
 from peria.recipes.conditions import NARROW, SHIPPED
 from peria.recipes.curriculum import TOOLS
 from peria.recipes.matchers import measure_matchers
-from peria.recipes.weakened import Cure
 from peria.recipes.work import REAL_PICTURES, Work
 from peria.settings import LAPTOP_MODEL
 from peria.studies.conditions import CONDITIONS, folder_name
@@ -50,7 +49,7 @@ class Reinforcement:
     options: Mapping[str, Any]
 
     def __call__(self, work: Work, name: str) -> None:
-        options = {**work.options, **laptop.training_settings(work.profile), **_sized(self.options, work)}
+        options = {**work.options, **laptop.training_settings(work.profile), **agent.sized(self.options, work)}
         out = work.adapters / name.removeprefix("train-")
         train_rl(work.tasks(self.tasks), out, adapter=work.adapter(self.start), **options)
 
@@ -101,7 +100,9 @@ def fine_tune_more(work: Work, name: str) -> None:
 def reinforce_lesson_without_sft(work: Work, name: str) -> None:
     train, test = lessons.lesson_tasks(work.folder / "lesson" / "tasks", work.profile)
     options = {**work.options, **lessons.training_settings(work.profile)}
-    adapter = train_rl(train, work.folder / "lesson" / "no-sft", adapter="none", **options, **_sized(lessons.RL, work))
+    adapter = train_rl(
+        train, work.folder / "lesson" / "no-sft", adapter="none", **options, **agent.sized(lessons.RL, work)
+    )
     evaluate(test, work.folder / name, adapter=adapter, **options)
 
 
@@ -122,10 +123,6 @@ def try_general_plans(work: Work, name: str) -> None:
     try_plans(work.tasks("transit")[::5], work.folder / name, model=work.model or LAPTOP_MODEL)
 
 
-def _sized(options: Mapping[str, Any], work: Work) -> dict[str, Any]:
-    return {**options, **agent.SMOKE_RL} if work.profile == "smoke" else dict(options)
-
-
 def _narrow(tasks: str, adapter: str | None = None, options: Mapping[str, Any] | None = None) -> Evaluation:
     """Under the narrow recipe's five tools."""
     return Evaluation(tasks, adapter, options or {}, laptop.SETTINGS)
@@ -137,18 +134,20 @@ def _strategy(options: Mapping[str, Any]) -> Evaluation:
     return _narrow("few", adapter, {"strategy": options["strategy"], **laptop.PICTURES})
 
 
+def _rl_lesson(optimiser: str) -> Lesson:
+    runs = {f"lesson-after-{optimiser}": f"lesson/after-{optimiser}", "lesson-before-rl": "lesson/before-rl"}
+    return Lesson("05", runs, {"optimiser": optimiser})
+
+
 _DIRECT = {"mode": "direct"}
-_RIVALS = ("agent-seed1", "agent-single", "agent-more-sft")
+_FURTHER = (reinforcement.START, "explored-rl0", "explored-rl1", "single-plan", "explored-more-sft")
 _LARGER = {"model": LARGER_MODEL}
 
 ADAPTER: dict[str, Stage] = {
     "agent-demonstrations": agent.demonstrate,
     "train-agent-curriculum": agent.fine_tune,
     "agent-drill": agent.demonstrate_drill,
-    "train-agent-drilled": agent.fine_tune_on_drill,
-    "train-agent-practised": agent.reinforce_briefly,
-    "agent-explorations": agent.explore,
-    "train-agent-sft": agent.fine_tune_on_explorations,
+    "train-agent-sft": agent.fine_tune_on_drill,
     "train-agent": agent.reinforce,
     SHIPPED: Evaluation("test", SHIPPED),
 }
@@ -172,16 +171,20 @@ COMPARISONS: dict[str, Stage] = {
         for options in CONDITIONS["tool_sets"].values()
     },
 }
-# What RL adds: a second seed, the two ways to spend the same effort on SFT, and questions that were never demonstrated.
+# None of these has a finished result among the recorded runs.
 REINFORCEMENT: dict[str, Stage] = {
-    "train-agent-seed1": partial(agent.reinforce, seed=1),
-    "agent-single-plans": agent.demonstrate_single_plans,
-    "train-agent-single": agent.fine_tune_on_single_plans,
-    "train-agent-more-sft": agent.fine_tune_more,
-    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, "agent-sft", *_RIVALS)},
-    **{name: Evaluation("test", name) for name in _RIVALS},
-    "receipts": Lesson("05", {"receipts-before": "receipts/before", "receipts-after": "receipts/after-or_gigpo"}),
-    "optimiser-grid": agent.compare_optimisers,
+    "explorations": reinforcement.explore,
+    "train-explored": reinforcement.fine_tune_on_explorations,
+    **{f"train-explored-rl{seed}": partial(reinforcement.reinforce, seed=seed) for seed in (0, 1)},
+    "single-plans": reinforcement.demonstrate_single_plans,
+    "train-single-plan": reinforcement.fine_tune_on_single_plans,
+    "train-explored-more-sft": reinforcement.fine_tune_more,
+    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, *_FURTHER)},
+    **{name: Evaluation("test", name) for name in _FURTHER},
+    "receipts-before": Evaluation("receipts-test", SHIPPED),
+    "train-receipts": reinforcement.reinforce_on_receipts,
+    "receipts-after": Evaluation("receipts-test", "receipts"),
+    "optimiser-grid": reinforcement.compare_optimisers,
 }
 # Eight kinds of question in fixed wordings, at 256 pixels. It is cheap enough for RL, and gives `laptop-0.1`.
 NARROW_RECIPE: dict[str, Stage] = {
@@ -208,8 +211,8 @@ LESSONS: dict[str, Stage] = {
     "lesson-direct": Evaluation("lesson", options=_DIRECT, settings=laptop.PICTURES),
     "lesson-untrained": Evaluation("lesson", settings=lessons.training_settings()),
     "lesson-sft": Lesson("04", {"lesson-after-sft": "lesson/after-sft"}),
-    "lesson-rl": Cure("or_gigpo"),
-    **{f"lesson-{optimiser}": Cure(optimiser) for optimiser in ("grpo", "gigpo", "dapo")},
+    "lesson-rl": _rl_lesson("or_gigpo"),
+    **{f"lesson-{optimiser}": _rl_lesson(optimiser) for optimiser in ("grpo", "gigpo", "dapo")},
     "lesson-after-no-sft": reinforce_lesson_without_sft,
     "larger-lesson-direct": Evaluation("lesson", options=_LARGER | _DIRECT, settings=laptop.PICTURES),
     "larger-lesson-untrained": Evaluation("lesson", options=_LARGER, settings=lessons.training_settings()),
@@ -221,6 +224,12 @@ REAL: dict[str, Stage] = {
     "transit-sft": Evaluation("transit", "agent-sft"),
     "transit-plans": try_general_plans,
     "transit-control": Evaluation("transit", "agent-control", _DIRECT),
+}
+# A short training that teaches the default adapter to hand its base the questions for which it has no plan.
+REFERRING: dict[str, Stage] = {
+    "referrals": agent.demonstrate_referrals,
+    "train-referring": agent.fine_tune_on_referrals,
+    **{f"{tasks}-referring": Evaluation(tasks, "referring") for tasks in REAL_PICTURES},
 }
 
 _OTHER_TRAININGS: dict[str, dict[str, Any]] = {
@@ -244,6 +253,7 @@ GROUPS = {
     "strategies": STRATEGIES,
     "lessons": LESSONS,
     "real": REAL,
+    "referring": REFERRING,
     "extras": EXTRAS,
 }
 STAGES = {name: stage for group in GROUPS.values() for name, stage in group.items()}

@@ -12,7 +12,7 @@ from peria.records import Task
 from peria.runs.reading import packaged_runs
 from peria.settings import ADAPTER_CARD, FIRST_ADAPTER
 from peria.tasks import load_tasks
-from peria.tasks.generators import phrasing
+from peria.tasks.generators import generate, phrasing
 
 REAL_PICTURES = {
     "transit": ("transit/tasks.jsonl", "real transit maps"),
@@ -49,7 +49,7 @@ class Work:
         return self.folder / "adapters"
 
     def tasks(self, name: str) -> list[Task]:
-        """One of `laptop.TASK_SETS` or `REAL_PICTURES`, `ordinary`, a part of the test tasks, or the lessons' test."""
+        """One of `laptop.TASK_SETS` or `REAL_PICTURES`, `ordinary`, a part of the test tasks, or a lesson's tasks."""
         if name in _TEST_STRIDES:
             return self.tasks("test")[:: _TEST_STRIDES[name]]
         if name == "two-thirds":
@@ -63,12 +63,19 @@ class Work:
         if name == "lesson":
             _, test = lessons.lesson_tasks(self.folder / "lesson" / "tasks", self.profile)
             return test
+        if name.startswith("receipts-"):
+            return self._receipts(name.removeprefix("receipts-"))
         if name not in REAL_PICTURES:
             return laptop.laptop_tasks(name, self.folder / "tasks", self.profile)
         file, label = REAL_PICTURES[name]
         if self.data is None:
             raise PeriaError(f"The {name} tasks belong to others; give --data, a folder that holds {file}.")
         return self._benchmark(self.data / file, label)
+
+    def _receipts(self, split: str) -> list[Task]:
+        count = 2 if self.profile == "smoke" else 64
+        place = self.folder / "tasks" / f"receipts-{split}"
+        return list(load_tasks(generate("receipt", count, 0, place, split=split, levels=[1], kinds=["first_price"])))
 
     def _benchmark(self, source: Path, label: str) -> list[Task]:
         tasks = [replace(task, metadata={**task.metadata, "benchmark": label}) for task in load_tasks(source)]

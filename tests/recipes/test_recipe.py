@@ -7,7 +7,6 @@ from peria.recipes import curriculum
 from peria.recipes.conditions import RECORDED
 from peria.recipes.running import run_recipe
 from peria.recipes.stages import STAGES, Lesson
-from peria.recipes.weakened import Cure
 from peria.settings import adapter_digest, resolve
 from peria.training.lab.results import load_results
 
@@ -25,14 +24,15 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
     assert not (run.folder / "images").exists() and run[0].views[0].image is not None
     assert run.manifest["settings"]["adapter_digest"] == adapter_digest(installed)
     assert installed.tools == curriculum.TOOLS
-    trained = {"agent-curriculum", "agent-drilled", "agent-practised", "agent-sft", "agent"}
-    assert {card.stem for card in (runs / "cards").iterdir()} == trained
+    assert {card.stem for card in (runs / "cards").iterdir()} == {"agent-curriculum", "agent-sft", "agent"}
 
     run_recipe(["train-agent-control", "demonstrations", "train-sft", "train-or_gigpo", "record"], **options)
     assert {card.stem for card in (runs / "cards").iterdir()} >= {"agent", "agent-control", "sft", "or_gigpo"}
 
-    run_recipe(["lesson-grpo", "train-agent-more-sft", "optimiser-grid", "record"], **options)
-    assert len(peria.load_run(runs / "lesson-after-grpo")) == 2
+    further = ["explorations", "train-explored", "train-explored-rl1", "train-explored-more-sft", "optimiser-grid"]
+    run_recipe([*further, "train-receipts", "receipts-after", "record"], **options)
+    assert len(peria.load_run(runs / "receipts-after")) == 2
+    assert {card.stem for card in (runs / "cards").iterdir()} >= {"explored", "explored-rl1", "explored-more-sft"}
     assert set(load_results(runs / "optimiser-grid").history["condition"]) == {"OR-GIGPO", "GiGPO", "GRPO", "DAPO"}
 
     for name in STAGES:
@@ -49,7 +49,7 @@ def test_a_misspelt_stage_is_refused_before_any_work(tmp_path):
 
 
 def test_every_recorded_run_comes_from_a_stage_and_the_index_is_the_recipes():
-    from_lessons = {run for stage in STAGES.values() if isinstance(stage, Lesson | Cure) for run in stage.runs}
+    from_lessons = {run for stage in STAGES.values() if isinstance(stage, Lesson) for run in stage.runs}
     recorded = {file.parent.name for file in peria.recorded().glob("*/run.json")}
     assert recorded <= {*STAGES, *from_lessons, "rollouts", "agent-rollouts"}
     for study, conditions in json.loads(peria.recorded("studies.json").read_text()).items():

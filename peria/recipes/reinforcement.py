@@ -1,0 +1,68 @@
+"""Stages that ask what RL adds to a start that has several plans, beside spending the same effort on SFT.
+
+They go on from the default adapter, and never replace it.
+"""
+
+from typing import Any
+
+from peria.recipes import agent
+from peria.recipes.breadth import DIRECTIONS, breadth, practice
+from peria.recipes.conditions import OPTIMISERS, SHIPPED
+from peria.recipes.work import Work
+from peria.training.lab.experiment import train_grid
+from peria.training.rl import train_rl
+
+START = "explored"
+"""The adapter that SFT on the teacher's explorations gives."""
+RL: dict[str, Any] = agent.RL | {"updates": 8, "learning_rate": 1e-4}
+GRID_RL: dict[str, Any] = RL | {"updates": 3, "prompts": 8}
+
+
+def explore(work: Work, name: str) -> None:
+    agent.teach(breadth(work.folder / "tasks", work.scale), work, name, explore=True)
+
+
+def demonstrate_single_plans(work: Work, name: str) -> None:
+    """The tasks of `explore`, each by the one plan that we know the student can carry out."""
+    agent.teach(breadth(work.folder / "tasks", work.scale), work, name)
+
+
+def fine_tune_on_explorations(work: Work, name: str) -> None:
+    agent.learn(agent.runs_of(work, "explorations"), START, work, SHIPPED)
+
+
+def fine_tune_on_single_plans(work: Work, name: str) -> None:
+    agent.learn(agent.runs_of(work, "single-plans"), "single-plan", work, SHIPPED)
+
+
+def reinforce(work: Work, name: str, seed: int) -> None:
+    """As the stage `train-NAME`, it leaves the adapter NAME."""
+    tasks = practice(work.folder / "tasks", work.scale)
+    out = work.adapters / name.removeprefix("train-")
+    train_rl(tasks, out, adapter=work.adapter(START), seed=seed, **work.options, **agent.sized(RL, work))
+
+
+def fine_tune_more(work: Work, name: str) -> None:
+    """In place of RL and in about its time: the teacher explores each of RL's tasks three times."""
+    dealt = {"own": practice(work.folder / "tasks", work.scale)}
+    agent.teach(dealt, work, "more-explorations", explore=True, samples=3)
+    agent.learn(agent.runs_of(work, "more-explorations"), "explored-more-sft", work, START)
+
+
+def compare_optimisers(work: Work, name: str) -> None:
+    """Three seeds of each, on equal rollouts. Directions have several plans, and need few new images."""
+    is_smoke = work.profile == "smoke"
+    train = practice(work.folder / "tasks", work.scale)
+    held_out = work.tasks("validation")
+    if not is_smoke:
+        train = [task for task in train if task.metadata["kind"] in DIRECTIONS]
+        held_out = [task for task in held_out if task.metadata["kind"] in DIRECTIONS]
+    grid = [{"label": label, "optimiser": optimiser} for label, optimiser in OPTIMISERS.items()]
+    options = {"adapter": work.adapter(START), **work.options, **agent.sized(GRID_RL, work)}
+    train_grid(train, work.folder / name, grid, seeds=1 if is_smoke else 3, validation=held_out, **options)
+
+
+def reinforce_on_receipts(work: Work, name: str) -> None:
+    """A kind of question that was never demonstrated, from answers alone and with the defaults of `train_rl`."""
+    options = {"adapter": work.adapter(SHIPPED), **work.options, **agent.sized({}, work)}
+    train_rl(work.tasks("receipts-train"), work.adapters / "receipts", **options)
