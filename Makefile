@@ -32,7 +32,7 @@ lab: $(INSTALLED)
 figures: $(INSTALLED)
 	$(BIN)/peria figures
 
-# Set VLLM_PYTHON to a Python that has vLLM; see docs/speed.md.
+# Set VLLM_PYTHON to a Python that has vLLM, and BENCH_TASKS for a smaller workload; see docs/speed.md.
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(if $(VLLM_PYTHON),--vllm-python $(VLLM_PYTHON))
 

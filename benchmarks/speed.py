@@ -76,7 +76,9 @@ def main():
         for name, (theirs, own) in ((name, pair) for name, pair in sides.items() if pair)
     }
     share = raw["ours"]["gflop"] / median(ours) / raw["ours"]["peak_gflops"]
-    save(HERE / "results.json", ratios | {"share_of_matrix_rate": round(share, 2), "details": details, "raw": raw})
+    size = {"tasks": workload.TASKS, "samples": workload.SAMPLES, "image_side": workload.settings().image_side}
+    more = {"share_of_matrix_rate": round(share, 2), "workload": size, "details": details, "raw": raw}
+    save(HERE / "results.json", ratios | more)
     shutil.rmtree(workload.WORK)
     print(json.dumps(ratios), "" if python else "(set VLLM_PYTHON to measure vllm)")
 

@@ -1,5 +1,6 @@
-"""The one workload of the speed benchmarks: 16 map tasks, 4 samples each, at temperature 1, with real tools."""
+"""The one workload of the speed benchmarks: map tasks, 4 samples each, at temperature 1, with real tools."""
 
+import os
 import shutil
 
 import peria
@@ -10,8 +11,10 @@ from peria.policies.encoder import Encoder
 from peria.policies.engine import network
 from peria.policies.export import budget_processor, export_model
 
-WORK = HERE.parent / "runs" / "bench"
-TASKS, SAMPLES = 16, 4
+# From the environment, since each part runs in a process of its own.
+TASKS = int(os.environ.get("BENCH_TASKS") or 16)
+SAMPLES = 4
+WORK = HERE.parent / "runs" / "bench" / f"{TASKS}-tasks"
 KINDS = ["line_colour", "left_right", "line_colour", "above_below"]
 
 # Every side pays for its own image features.
