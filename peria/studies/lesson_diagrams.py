@@ -1,9 +1,30 @@
-"""The drawings in the notebooks on SFT and RL. Each shows one idea, and none shows a result."""
+"""The drawings in the notebooks on synthesis, SFT and RL. Each shows one idea, and none shows a result."""
 
 from itertools import pairwise
 
 from peria.studies.drawing import BLUE, GREEN, READ, WRITTEN, arrow, as_sheet, box, canvas, outline
 from peria.viz.sheet import Sheet
+
+
+def search() -> Sheet:
+    """One search of the teacher's, with the answer that was rejected on the way."""
+    saved = [
+        ("The question", READ),
+        ("Explore:\ncall a tool", BLUE),
+        ("Explore:\ncall again", BLUE),
+        ("Exploit: answer.\nAccepted", GREEN),
+    ]
+    with canvas(27) as axes:
+        middles = [11 + 26 * index for index in range(len(saved))]
+        for middle, (text, colour) in zip(middles, saved, strict=True):
+            box(axes, (middle, 21), 18, 8, text, colour)
+        for left, right in pairwise(middles):
+            arrow(axes, (left + 9, 21), (right - 9, 21))
+        box(axes, (50, 5), 24, 8, "Exploit: answer.\nRejected, and erased", WRITTEN)
+        arrow(axes, (38, 17), (44, 9))
+        arrow(axes, (56, 9), (62, 17))
+        axes.text(62, 12, "“That was wrong. Seek new evidence.”", style="italic", va="center")
+    return as_sheet("search", axes)
 
 
 def next_token() -> Sheet:

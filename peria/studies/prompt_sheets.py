@@ -13,7 +13,7 @@ from peria.tasks.scoring import judge
 from peria.tools import select
 from peria.viz.sheet import Sheet
 
-_COLUMNS = 104
+_COLUMNS = 98
 _LINE_HEIGHT = 1.85
 
 

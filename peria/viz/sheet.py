@@ -116,6 +116,8 @@ class Sheet:
     def save(self, folder: str | os.PathLike[str] | None) -> "Sheet":
         """Write NAME.csv and NAME.sources.json, with NAME.pdf and NAME.png for a figure or NAME.tex for a table.
 
+        A drawing that has no numbers and no sources gets only its two pictures.
+
         Args:
             folder: Where the files go. With None or an empty name, nothing is saved.
 
@@ -127,10 +129,11 @@ class Sheet:
         """
         if not folder:
             return self
-        files = {
-            "csv": csv_text(self.numbers).encode("utf-8-sig"),  # Excel needs the mark to read it as UTF-8.
-            "sources.json": (json.dumps(self.sources, indent=1) + "\n").encode(),
-        }
+        files = {}
+        is_drawing = self.figure and self.numbers.columns.empty and not self.sources
+        if not is_drawing:
+            files["csv"] = csv_text(self.numbers).encode("utf-8-sig")  # Excel needs the mark to read it as UTF-8.
+            files["sources.json"] = (json.dumps(self.sources, indent=1) + "\n").encode()
         if self.figure:
             files["pdf"] = self._drawn("pdf", 200)
             files["png"] = self._drawn("png", 200)

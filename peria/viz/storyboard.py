@@ -228,6 +228,8 @@ def in_words(observation: Observation | None) -> str:
             names = [str(line.get("text")) for line in lines if isinstance(line, dict)]
             listed = ", ".join(json.dumps(_shortened(name, 40), ensure_ascii=False) for name in names[:6])
             return f"Found {listed}{f' and {len(names) - 6} more' if len(names) > 6 else ''}."
+        case {"answer": str(answer)}:
+            return f'The base model says "{_shortened(answer, 300)}"'
         case {"present": bool(is_present)}:
             return "It is there." if is_present else "It is not there."
         case {"count": int(count)} | {"num_detections": int(count)}:

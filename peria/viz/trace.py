@@ -30,6 +30,7 @@ STYLE = """<style>
 .peria table{border-collapse:separate;border-spacing:4px;table-layout:auto;margin:0}
 .peria tr{background:none!important}
 .peria td,.peria th{padding:4px 8px;text-align:left!important;vertical-align:top;overflow-wrap:anywhere;max-width:240px}
+.peria .dataframe td,.peria .dataframe th{overflow-wrap:break-word;font-size:12.5px}
 .peria td{background:#8882}.peria .tokens{max-height:none;background:none}
 .peria .tokens span{border-right:1px solid #8886}.peria .tokens .loss{background:#e69f0066}
 .peria .tokens .image{background:#56b4e966}
@@ -65,6 +66,23 @@ def trace_html(trajectory: Trajectory, only_turn: int | None = None) -> str:
     if not is_remark:
         parts.append(_section(_outcome(trajectory), ""))
     return styled("".join(parts))
+
+
+def branches_html(trajectory: Trajectory) -> str:
+    """How a strategy came to its answer, without the turns: a drawing of its branches, its calls, and the outcome.
+
+    Args:
+        trajectory: What to show.
+
+    Returns:
+        A fragment of HTML.
+
+    Example:
+        >>> IPython.display.HTML(branches_html(run[0]))
+    """
+    drawing = graph_svg(trajectory) if len(trajectory.branches) > 1 else ""
+    calls = tag_html("small", f"Calls on the way to the answer: {', '.join(trajectory.tool_calls) or 'none'}")
+    return styled(_section(drawing + calls + _outcome(trajectory), ""))
 
 
 def styled(body: str) -> str:

@@ -12,6 +12,7 @@ import peria
 from peria import studies
 from peria.runs.failures import CLASSES
 from peria.runs.notes import read_notes
+from peria.studies import method_diagrams, prompt_sheets
 from peria.viz import plots
 from peria.viz.sheet import Sheet, cjk_fonts, csv_text, latex_text
 from tests.helpers import answer, call, number_asked, quarters
@@ -226,3 +227,16 @@ def test_the_tables_compile_with_and_without_booktabs(study, tmp_path):
         (tmp_path / "paper.tex").write_text(source)
         finished = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
         assert finished.returncode == 0, finished.stdout[-500:]
+
+
+def test_a_drawing_without_numbers_is_saved_as_its_pictures_alone(tmp_path):
+    method_diagrams.overview().save(tmp_path)
+    assert {file.name for file in tmp_path.iterdir()} == {"overview.pdf", "overview.png"}
+
+
+@pytest.mark.parametrize("draw", [prompt_sheets.agent_prompts, prompt_sheets.synthesis_prompts])
+def test_every_line_of_a_prompt_stays_in_its_frame(draw):
+    figure = draw().figure
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    assert max(text.get_window_extent().x1 for text in axes.texts) < axes.patches[0].get_window_extent().x1

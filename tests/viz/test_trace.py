@@ -4,9 +4,11 @@ from html.parser import HTMLParser
 from PIL import Image
 
 import peria
+import peria.examples
 from peria.records import Observation
 from peria.viz.overlay import ASKED, FOUND, overlay
 from peria.viz.text import printable
+from peria.viz.trace import branches_html
 from tests.helpers import answer, call, quarters
 
 
@@ -42,3 +44,11 @@ def test_a_call_is_drawn_on_the_image_that_it_addressed():
 
 def test_a_model_cannot_drive_the_terminal():
     assert printable("a\x1b[2J\nb") == "a\\x1b[2J\nb"
+
+
+def test_an_outline_shows_the_branches_and_the_answer_as_text():
+    policy = peria.ScriptedPolicy(lambda trajectory: "<think>So.</think><answer>a & <b></answer>")
+    voted = peria.ask(peria.examples.shapes(), "Which?", policy=policy, strategy="self_consistency:n=3")
+    outline = branches_html(voted)
+    assert "<svg" in outline and "a &amp; &lt;b&gt;" in outline
+    assert "<b>" not in outline and "<img" not in outline
