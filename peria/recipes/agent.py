@@ -1,4 +1,4 @@
-"""The stages that make the default adapter: SFT on the curriculum and then on its drill, and OR-GIGPO."""
+"""The stages that make the default adapter: SFT on the curriculum and its drill, OR-GIGPO, and SFT on referrals."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,7 +59,7 @@ def demonstrate_referrals(work: Work, name: str) -> None:
 
 
 def fine_tune_on_referrals(work: Work, name: str) -> None:
-    learn(runs_of(work, "referrals"), "referring", work, SHIPPED)
+    learn(runs_of(work, "referrals"), SHIPPED, work, "agent")
 
 
 def fine_tune_control(work: Work, name: str) -> None:

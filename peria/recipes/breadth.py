@@ -28,6 +28,19 @@ REPEATED = {
     "everyday": 60,
 }
 """How many earlier tasks of each kind come again. Those about maps come in other words."""
+KEPT = {
+    "line_colour": 64,
+    "left_right": 30,
+    "above_below": 30,
+    "has_station": 40,
+    "same_line": 8,
+    "wall": 6,
+    "fact": 14,
+    "heading": 4,
+    "cell": 4,
+    "everyday": 10,
+}
+"""The same for the referrals. A yes or a no about a name is the first thing that they make the student forget."""
 
 DIRECTIONS = ["left_right", "above_below"]
 PRACTICE = {
@@ -42,12 +55,13 @@ PRACTICE = {
 
 def breadth(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
     """The rare topics, questions for the base, and some of all that came before, dealt out among `OFFERS`."""
-    return _with_earlier(_drawn(RARE_TOPICS, "breadth", folder, scale, 100), folder, scale, repeated=scale)
+    return _with_earlier(_drawn(RARE_TOPICS, "breadth", folder, scale, 100), folder, scale, REPEATED)
 
 
 def referrals(folder: Path, scale: float = 1.0) -> dict[str, list[Task]]:
-    """Only the questions that belong with the base, and enough of what came before to keep it."""
-    return _with_earlier([], folder, scale, repeated=scale / 6)
+    """The questions that belong with the base, more boards, and enough of what came before to keep it."""
+    boards = _drawn({"boards": RARE_TOPICS["boards"]}, "breadth", folder, scale, 100)
+    return _with_earlier(boards, folder, scale, KEPT)
 
 
 def practice(folder: Path, scale: float = 1.0) -> list[Task]:
@@ -55,14 +69,14 @@ def practice(folder: Path, scale: float = 1.0) -> list[Task]:
     return _drawn(PRACTICE, "practice", folder, scale, SEED + len(TOPICS))
 
 
-def _with_earlier(new: list[Task], folder: Path, scale: float, repeated: float) -> dict[str, list[Task]]:
+def _with_earlier(new: list[Task], folder: Path, scale: float, counts: Mapping[str, int]) -> dict[str, list[Task]]:
     rng = random.Random(SEED)
     tasks = list(new)
     stages = [*curriculum(folder, scale).values(), *drill(folder, scale).values()]
     earlier = list({task.id: task for own in stages for task in own}.values())
-    for kind, count in REPEATED.items():
+    for kind, count in counts.items():
         of_kind = [task for task in earlier if task.metadata["kind"] == kind]
-        chosen = rng.sample(of_kind, min(scaled(count, repeated), len(of_kind)))
+        chosen = rng.sample(of_kind, min(scaled(count, scale), len(of_kind)))
         tasks += [_in_other_words(task, rng) for task in chosen]
 
     maps = list(dict.fromkeys(task.images[0] for task in earlier if task.metadata.get("family") == "transit"))

@@ -2,7 +2,7 @@
 
 from peria.studies.conditions import CONDITIONS, folder_name
 
-SHIPPED = "agent"
+SHIPPED = "referring"
 """The training whose adapter comes with peria as `laptop`."""
 NARROW = "directions"
 """The training whose adapter comes with peria as `laptop-0.1`. The studies of optimisers are of its recipe."""
@@ -18,7 +18,8 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Raw tools (a sample)": ["untrained-tools"],
         "Trained without tools": ["agent-control"],
         "Trained: SFT": ["agent-sft"],
-        "Trained: SFT and RL": [SHIPPED],
+        "Trained: SFT and RL": ["agent"],
+        "The shipped adapter": [SHIPPED],
     },
     "lesson_competence": {
         "256M, without tools": ["lesson-direct"],
@@ -32,10 +33,12 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Untrained, no tools": ["untrained-direct", "held-out-direct"],
         "SFT, no tools": ["agent-control", "held-out-control"],
         "SFT": ["agent-sft"],
-        "SFT and OR-GIGPO": [SHIPPED, "held-out"],
+        "SFT and OR-GIGPO": ["agent"],
+        "Shipped": [SHIPPED, "held-out"],
     },
     "ablations": {
         "The shipped adapter": [SHIPPED],
+        "No referrals": ["agent"],
         "No RL": ["agent-sft"],
         "No training": ["untrained-tools"],
         "No tools": ["agent-control"],
@@ -59,7 +62,8 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Untrained, no tools": [f"{tasks}-direct" for tasks in _NOT_GENERATED],
         "SFT, no tools": ["transit-control"],
         "SFT": ["transit-sft"],
-        "SFT and OR-GIGPO": [f"{tasks}-tools" for tasks in _NOT_GENERATED],
+        "SFT and OR-GIGPO": ["transit-rl", "blindtest-rl"],
+        "Shipped": [f"{tasks}-tools" for tasks in _NOT_GENERATED],
     },
     "rollouts": {"OR-GIGPO": ["agent-rollouts"]},
     "cases": {"The shipped adapter": [SHIPPED, "held-out"]},

@@ -10,7 +10,7 @@ from typing import Any
 
 from peria.files import write_atomically
 from peria.recipes.conditions import NARROW, RECORDED, SHIPPED
-from peria.recipes.stages import REAL, REFERRING, STAGES, Lesson
+from peria.recipes.stages import REAL, STAGES, Lesson
 from peria.recipes.work import Work
 from peria.records import Trajectory
 from peria.runs import Run, RunWriter
@@ -90,7 +90,6 @@ def _runs_of(name: str, work: Work) -> dict[str, Path]:
 def _record_run(run: Run, folder: Path, work: Work) -> None:
     """Every trajectory is kept. Pictures and token ids are kept for a few tasks, which come first."""
     pictured = _pictured_tasks(run, folder.name, work)
-    belongs_to_others = folder.name in REAL or folder.name in REFERRING
     trajectories = sorted(run, key=lambda trajectory: trajectory.task_id not in pictured)
     for trajectory in trajectories:
         branch_turns = [turn for branch in trajectory.branches for turn in branch.turns]
@@ -98,10 +97,10 @@ def _record_run(run: Run, folder: Path, work: Work) -> None:
             turn.logprobs = None
             if trajectory.task_id not in pictured:
                 turn.token_ids = None
-        if belongs_to_others:
+        if folder.name in REAL:
             _remove_what_belongs_to_others(trajectory)
     write_run(folder, run.manifest, trajectories, pictured)
-    if not belongs_to_others:
+    if folder.name not in REAL:
         append_entries(folder, _drawings(run))
 
 

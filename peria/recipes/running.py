@@ -32,8 +32,7 @@ def run_recipe(
 
     Args:
         stages: Stages, groups of them, `record` or `install`. By default the shipped adapter and its
-            comparisons. The other groups are `reinforcement`, `referring`, `narrow`, `strategies`, `lessons`
-            and `extras`.
+            comparisons. The other groups are `reinforcement`, `narrow`, `strategies`, `lessons` and `extras`.
         work: The folder for tasks, runs and adapters.
         profile: `smoke` runs each stage on a task or two, and by default only the `adapter` group.
         model: A hub name or a folder, instead of the profile's model.

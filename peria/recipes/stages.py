@@ -149,10 +149,13 @@ ADAPTER: dict[str, Stage] = {
     "agent-drill": agent.demonstrate_drill,
     "train-agent-sft": agent.fine_tune_on_drill,
     "train-agent": agent.reinforce,
+    "referrals": agent.demonstrate_referrals,
+    f"train-{SHIPPED}": agent.fine_tune_on_referrals,
     SHIPPED: Evaluation("test", SHIPPED),
 }
 COMPARISONS: dict[str, Stage] = {
     "agent-sft": Evaluation("test", "agent-sft"),
+    "agent": Evaluation("test", "agent"),
     "train-agent-control": agent.fine_tune_control,
     "agent-control": Evaluation("test", "agent-control", _DIRECT),
     "question-alone": Evaluation("without-pictures", options=_DIRECT),
@@ -222,14 +225,9 @@ REAL: dict[str, Stage] = {
     **{f"{tasks}-direct": Evaluation(tasks, options=_DIRECT) for tasks in REAL_PICTURES},
     **{f"{tasks}-tools": Evaluation(tasks, SHIPPED) for tasks in REAL_PICTURES},
     "transit-sft": Evaluation("transit", "agent-sft"),
+    **{f"{tasks}-rl": Evaluation(tasks, "agent") for tasks in ("transit", "blindtest")},
     "transit-plans": try_general_plans,
     "transit-control": Evaluation("transit", "agent-control", _DIRECT),
-}
-# A short training that teaches the default adapter to hand its base the questions for which it has no plan.
-REFERRING: dict[str, Stage] = {
-    "referrals": agent.demonstrate_referrals,
-    "train-referring": agent.fine_tune_on_referrals,
-    **{f"{tasks}-referring": Evaluation(tasks, "referring") for tasks in REAL_PICTURES},
 }
 
 _OTHER_TRAININGS: dict[str, dict[str, Any]] = {
@@ -253,7 +251,6 @@ GROUPS = {
     "strategies": STRATEGIES,
     "lessons": LESSONS,
     "real": REAL,
-    "referring": REFERRING,
     "extras": EXTRAS,
 }
 STAGES = {name: stage for group in GROUPS.values() for name, stage in group.items()}

@@ -115,7 +115,8 @@ def shares(
 
 def _label_rows(axes: Axes, labels: Iterable[Any], notes: Iterable[str] | None) -> None:
     """Each row's name on the left, and its small print on the right."""
-    names = [textwrap.fill(str(label), 30, max_lines=2, placeholder="…") for label in labels]
+    unbroken = [str(label).replace("(n = ", "(n\xa0=\xa0") for label in labels]
+    names = [textwrap.fill(label, 30, max_lines=2, placeholder="…").replace("\xa0", " ") for label in unbroken]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     if notes is not None:
@@ -159,7 +160,7 @@ def curves(table: pd.DataFrame, x: str, panels: Mapping[str, str], hue: str, log
             axes.set(xlabel=x.capitalize(), title=title)
             if log:
                 axes.set_yscale("log")
-                axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")
+            axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")  # A common factor would cover the title.
         figure.legend(
             *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2 if across == 1 else 5
         )

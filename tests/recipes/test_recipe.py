@@ -24,7 +24,8 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
     assert not (run.folder / "images").exists() and run[0].views[0].image is not None
     assert run.manifest["settings"]["adapter_digest"] == adapter_digest(installed)
     assert installed.tools == curriculum.TOOLS
-    assert {card.stem for card in (runs / "cards").iterdir()} == {"agent-curriculum", "agent-sft", "agent"}
+    trained = {"agent-curriculum", "agent-sft", "agent", "referring"}
+    assert {card.stem for card in (runs / "cards").iterdir()} == trained
 
     run_recipe(["train-agent-control", "demonstrations", "train-sft", "train-or_gigpo", "record"], **options)
     assert {card.stem for card in (runs / "cards").iterdir()} >= {"agent", "agent-control", "sft", "or_gigpo"}
