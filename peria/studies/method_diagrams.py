@@ -1,5 +1,6 @@
 """The drawings of the method as a whole: the loop, the training, the grid and the strategies. None shows a result."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from matplotlib.axes import Axes
@@ -99,7 +100,7 @@ def strategies() -> Sheet:
     """Four shapes that a strategy can have. Each dot is a model's reply."""
     fork = [[(0, 0), (1, side), (2, side), (3, 0)] for side in (-1, 0, 1)]
     tree = [[(0, 0), (1, 0.6), (2, 1.1)], [(0, 0), (1, -0.8)], [(1, 0.6), (2, 0), (3, 0)]]
-    shapes = {
+    shapes: dict[str, tuple[str, Sequence[Sequence[tuple[float, float]]]]] = {
         "One line": ("react", [[(0, 0), (1, 0), (2, 0), (3, 0)]]),
         "Sample, then choose": ("self_consistency,\nbest_of_n", fork),
         "Criticise, then revise": ("self_correct,\nthe debates", [[(0, 0), (1, 0), (1.5, 1), (2, 0), (3, 0)]]),

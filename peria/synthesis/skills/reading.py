@@ -51,7 +51,7 @@ def code(case: Case) -> Plan:
         lines = yield from read_lines(case)
         return _first_number(lines[lines.index(_line_with(lines, name)) :])
     crop, _ = yield from look_around(case, (yield from locate(case, name)))
-    assert crop.view is not None
+    assert crop.view and crop.view.image
     if way == "reader":
         return (yield from number(case, crop.view.index))
     seen = Sandbox([crop.view.image]).call("text_ocr", image_index=0)  # The teacher's own eyes.
