@@ -172,7 +172,10 @@ def csv_text(table: pd.DataFrame) -> str:
 
 
 def latex_text(table: pd.DataFrame) -> str:
-    """A `tabular` with the rules of booktabs. Without that package they are plain lines."""
+    """A `tabular` with the rules of booktabs. Without that package they are plain lines.
+
+    With graphicx, a table that is wider than the text is shrunk to fit.
+    """
 
     def on_one_line(value: Any) -> Any:
         return " ".join(value.split()) if isinstance(value, str) else value
@@ -188,4 +191,6 @@ def latex_text(table: pd.DataFrame) -> str:
     styler.format_index(cell, escape="latex", axis="columns")
     alignment = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in table.dtypes)
     fallback = "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom"))
-    return f"{fallback}%\n{styler.to_latex(column_format=alignment, hrules=True)}"
+    tabular = styler.to_latex(column_format=alignment, hrules=True).strip()
+    shrink = r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
+    return f"{fallback}%\n{{\\sbox0{{%\n{tabular}}}%\n{shrink}\\noindent\\usebox0}}\n"

@@ -240,3 +240,15 @@ def test_every_line_of_a_prompt_stays_in_its_frame(draw):
     figure.draw_without_rendering()
     (axes,) = figure.axes
     assert max(text.get_window_extent().x1 for text in axes.texts) < axes.patches[0].get_window_extent().x1
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+@pytest.mark.parametrize(("packages", "overflows"), [("", True), (r"\usepackage{graphicx}", False)])
+def test_a_wide_table_is_shrunk_to_the_page(packages, overflows, tmp_path):
+    table = latex_text(pd.DataFrame({f"Condition {number}": ["50.0 (27 to 73)"] for number in range(9)}))
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}{packages}\begin{{document}}{table}\end{{document}}"
+    )
+    finished = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
+    assert finished.returncode == 0
+    assert (b"Overfull" in finished.stdout) == overflows
