@@ -13,7 +13,7 @@ from peria.errors import RunError, TaskError
 from peria.protocol import read_reply
 from peria.records import Task, Trajectory
 from peria.runs import Run, RunWriter, load_run
-from peria.runs.reading import EDITS, MANIFEST, TRAJECTORIES, own_file
+from peria.runs.reading import COMPRESSED, EDITS, MANIFEST, TRAJECTORIES, own_file
 from peria.tasks.identity import fingerprints
 from peria.tasks.loading import TaskSource, as_tasks
 from peria.tasks.scoring import scored
@@ -87,7 +87,7 @@ def _write(old: Run, folder: Path, tasks: Mapping[str, Task], task_fingerprints:
             writer.update_manifest(tasks=updated)
 
     # Links are copied as links, so that none brings in a file from outside the run.
-    written_anew = shutil.ignore_patterns(MANIFEST, TRAJECTORIES, EDITS, ".*")
+    written_anew = shutil.ignore_patterns(MANIFEST, TRAJECTORIES, COMPRESSED, EDITS, ".*")
     shutil.copytree(
         old.folder, folder, symlinks=True, ignore=written_anew, copy_function=shutil.copyfile, dirs_exist_ok=True
     )

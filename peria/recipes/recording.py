@@ -1,5 +1,6 @@
 """From finished stages to the recorded runs and the shipped adapter."""
 
+import gzip
 import json
 import os
 import shutil
@@ -10,11 +11,11 @@ from typing import Any
 
 from peria.files import write_atomically
 from peria.recipes.conditions import NARROW, RECORDED, SHIPPED
-from peria.recipes.stages import REAL, STAGES, Lesson
-from peria.recipes.work import Work
+from peria.recipes.stages import REAL, REINFORCEMENT, STAGES, Evaluation, Lesson
+from peria.recipes.work import REAL_PICTURES, Work
 from peria.records import Trajectory
 from peria.runs import Run, RunWriter
-from peria.runs.reading import MANIFEST
+from peria.runs.layout import COMPRESSED, MANIFEST, TRAJECTORIES
 from peria.runs.sources import Entry, Source, append_entries
 from peria.runs.writing import LOCK
 from peria.settings import ADAPTER_CARD
@@ -36,6 +37,8 @@ def record(work: Work, seconds: Mapping[str, int], into: Path) -> None:
     for stage in seconds:
         for name, folder in _runs_of(stage, work).items():
             _record_run(Run(folder), into / name, work)
+            if stage in REINFORCEMENT:
+                _compress(into / name)
     for folder in sorted(work.adapters.glob("*/")):
         _record_card(folder, into / "cards")
     for stage in _RESULT_FILES.keys() & seconds.keys():
@@ -90,6 +93,8 @@ def _runs_of(name: str, work: Work) -> dict[str, Path]:
 def _record_run(run: Run, folder: Path, work: Work) -> None:
     """Every trajectory is kept. Pictures and token ids are kept for a few tasks, which come first."""
     pictured = _pictured_tasks(run, folder.name, work)
+    stage = STAGES.get(folder.name)
+    is_of_others = folder.name in REAL or (isinstance(stage, Evaluation) and stage.tasks in REAL_PICTURES)
     trajectories = sorted(run, key=lambda trajectory: trajectory.task_id not in pictured)
     for trajectory in trajectories:
         branch_turns = [turn for branch in trajectory.branches for turn in branch.turns]
@@ -97,11 +102,18 @@ def _record_run(run: Run, folder: Path, work: Work) -> None:
             turn.logprobs = None
             if trajectory.task_id not in pictured:
                 turn.token_ids = None
-        if folder.name in REAL:
+        if is_of_others:
             _remove_what_belongs_to_others(trajectory)
     write_run(folder, run.manifest, trajectories, pictured)
-    if folder.name not in REAL:
+    if not is_of_others:
         append_entries(folder, _drawings(run))
+
+
+def _compress(folder: Path) -> None:
+    """The runs come with the package, so they must stay small. Without a date, equal runs give equal files."""
+    file = folder / TRAJECTORIES
+    write_atomically(folder / COMPRESSED, gzip.compress(file.read_bytes(), mtime=0))
+    file.unlink()
 
 
 def _drawings(run: Run) -> list[Entry]:

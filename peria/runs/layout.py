@@ -8,6 +8,7 @@ from peria.errors import RunError
 FORMAT = 1
 MANIFEST = "run.json"
 TRAJECTORIES = "trajectories.jsonl"
+COMPRESSED = f"{TRAJECTORIES}.gz"
 IMAGES = "images"
 NOTES = "notes.jsonl"
 EDITS = "edits"
@@ -21,6 +22,11 @@ def own_file(folder: Path, name: str) -> Path | None:
     if not path.resolve().is_relative_to(folder.resolve()):
         raise RunError(f"{path} links outside its folder; replace the link with a copy.")
     return path if path.is_file() else None
+
+
+def trajectories_file(folder: Path) -> Path | None:
+    """A finished run may have been compressed."""
+    return own_file(folder, TRAJECTORIES) or own_file(folder, COMPRESSED)
 
 
 def append_line(folder: Path, name: str, line: str) -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import json
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -18,7 +21,17 @@ from pydantic_core import from_json
 from peria.errors import RunError
 from peria.files import write_atomically
 from peria.records import Trajectory
-from peria.runs.layout import EDITS, FORMAT, IMAGES, MANIFEST, NOTES, TRAJECTORIES, own_file
+from peria.runs.layout import (
+    COMPRESSED,
+    EDITS,
+    FORMAT,
+    IMAGES,
+    MANIFEST,
+    NOTES,
+    TRAJECTORIES,
+    own_file,
+    trajectories_file,
+)
 from peria.runs.replay import link_views
 from peria.runs.sources import Sources
 
@@ -60,9 +73,10 @@ class Run(Sequence[Trajectory]):
         """For each id, the number of its line and the offset at which that starts."""
         self.whole_bytes = 0
         """Where the complete records end. A writer that was killed may have left part of one after."""
-        file = own_file(self.folder, TRAJECTORIES)
+        file = trajectories_file(self.folder)
+        self._decompressed = _decompressed(file) if file and file.name == COMPRESSED else None
         if file is not None:
-            self._index(file)
+            self._index()
         self._ids = list(self._places)
 
     @property
@@ -90,12 +104,12 @@ class Run(Sequence[Trajectory]):
             name = self._first_of_task.get(str(key), "")  # Imported and RL runs number their trajectories otherwise.
         if name not in self._places:
             raise KeyError(f"{self.folder} has no trajectory or task {key!r}")
-        with (self.folder / TRAJECTORIES).open("rb") as file:
+        with self._open() as file:
             return self._read(file, name)
 
     def __iter__(self) -> Iterator[Trajectory]:
         if self._ids:
-            with (self.folder / TRAJECTORIES).open("rb") as file:
+            with self._open() as file:
                 yield from (self._read(file, name) for name in self._ids)
 
     def __repr__(self) -> str:
@@ -149,7 +163,7 @@ class Run(Sequence[Trajectory]):
         """Each trajectory as plain JSON data, unchecked. For a table of a long run, this is several times as quick."""
         if not self._ids:
             return
-        with (self.folder / TRAJECTORIES).open("rb") as file:
+        with self._open() as file:
             for number, offset in self._places.values():
                 file.seek(offset)
                 try:
@@ -181,8 +195,13 @@ class Run(Sequence[Trajectory]):
         link_views(trajectory, self.sources)
         return trajectory
 
-    def _index(self, path: Path) -> None:
-        with path.open("rb") as file:
+    def _open(self) -> BinaryIO:
+        if self._decompressed is not None:
+            return io.BytesIO(self._decompressed)
+        return (self.folder / TRAJECTORIES).open("rb")
+
+    def _index(self) -> None:
+        with self._open() as file:
             for number, line in enumerate(file, 1):
                 try:
                     if line.strip():
@@ -283,6 +302,14 @@ def summarise(trajectory: Trajectory) -> dict[str, Any]:
         "failed_calls": sum(1 for _, observation in calls if observation.error),
         "picture": trajectory.views[0].key if trajectory.views else trajectory.task_id,
     }
+
+
+def _decompressed(file: Path) -> bytes:
+    """Whole, since trajectories are read in any order and gzip cannot jump."""
+    try:
+        return gzip.decompress(file.read_bytes())
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise RunError(f"{file} is damaged; restore it from a copy.") from None
 
 
 def _id_of(line: bytes) -> str:

@@ -14,7 +14,7 @@ from peria.errors import RunError
 from peria.files import write_atomically
 from peria.images.picture import png_bytes
 from peria.records import Task, Trajectory
-from peria.runs.layout import FORMAT, IMAGES, MANIFEST, TRAJECTORIES, own_file
+from peria.runs.layout import COMPRESSED, FORMAT, IMAGES, MANIFEST, TRAJECTORIES, own_file
 from peria.runs.reading import Run, read_manifest
 from peria.runs.sources import DEFAULT_MEGABYTES, SourceWriter, append_entries
 from peria.settings import OPERATIONAL, Settings, adapter_digest, as_first_named, portable
@@ -111,6 +111,8 @@ class RunWriter:
         is_run = (self.folder / MANIFEST).exists()
         if not is_run and any(not path.name.startswith(".") for path in self.folder.iterdir()):
             raise RunError(f"{self.folder} holds other files and is not a run; choose a new folder.")
+        if own_file(self.folder, COMPRESSED) and not own_file(self.folder, TRAJECTORIES):
+            raise RunError(f"{self.folder} is compressed; to add to it, run gunzip on its {COMPRESSED}.")
         own_file(self.folder, LOCK)  # Refuses a link that leads out of the folder.
         self._lock = FileLock(self.folder / LOCK, timeout=0)
         self._lock.acquire()

@@ -8,7 +8,7 @@ from typing import Any
 
 from peria.errors import RunError, one_line
 from peria.runs import Run, recorded
-from peria.runs.layout import MANIFEST, TRAJECTORIES, own_file
+from peria.runs.layout import MANIFEST, own_file, trajectories_file
 from peria.studies.conditions import INDEX
 
 # Their runs cannot be told from a folder alone.
@@ -74,7 +74,7 @@ def _names(names: Any) -> list[str]:
 
 
 def _source(label: str, run: Run) -> dict[str, Any]:
-    file = own_file(run.folder, TRAJECTORIES)
+    file = trajectories_file(run.folder)
     return {
         "label": label,
         "run": run.folder.name,

@@ -1,9 +1,11 @@
+import gzip
 import json
 
 import pytest
 
 import peria
 from peria.errors import RunError
+from peria.runs import RunWriter
 from tests.helpers import answer, quarters
 
 
@@ -11,6 +13,35 @@ from tests.helpers import answer, quarters
 def folder(tmp_path):
     peria.ask(quarters(), "Which?", policy=peria.ScriptedPolicy([answer("x")]), out=tmp_path / "run")
     return tmp_path / "run"
+
+
+@pytest.fixture
+def compressed(folder):
+    file = folder / "trajectories.jsonl"
+    before = list(peria.load_run(folder).records())
+    (folder / "trajectories.jsonl.gz").write_bytes(gzip.compress(file.read_bytes()))
+    file.unlink()
+    return before
+
+
+def test_a_compressed_run_opens_and_exports_whole(folder, compressed, tmp_path):
+    run = peria.load_run(folder)
+    assert list(run.records()) == compressed
+    assert run[0].answer == "x"
+    assert list(run.export(tmp_path / "copy").records()) == compressed
+
+
+def test_a_compressed_run_is_not_hidden_by_a_new_file(folder, compressed):
+    with pytest.raises(RunError, match="gunzip"), RunWriter(folder, peria.load_run(folder).manifest):
+        pass
+    assert list(peria.load_run(folder).records()) == compressed
+
+
+def test_a_compressed_file_that_was_cut_short_is_named(folder, compressed):
+    file = folder / "trajectories.jsonl.gz"
+    file.write_bytes(file.read_bytes()[:-20])
+    with pytest.raises(RunError, match="gz is damaged"):
+        peria.load_run(folder)
 
 
 def test_a_newer_format_is_refused(folder):
