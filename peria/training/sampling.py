@@ -95,7 +95,8 @@ class GroupSampler:
         self.model.eval()
         if not self.server and not self.settings.workers:
             # A new sampler, because the last one's KV caches came from older weights.
-            return LocalPolicy(Sampler(self.network), self.settings), self.settings
+            sampler = Sampler(self.network, in_bfloat16=self.network.uses_bfloat16)  # As the trainer multiplies.
+            return LocalPolicy(sampler, self.settings), self.settings
 
         # Another process samples, so the weights reach it through a folder.
         if self.processes.is_main_process:

@@ -36,8 +36,10 @@ class Piece:
 class Forward:
     """The model with its cache. In a decode step, the number of tensor operations is the same for any batch."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, in_bfloat16: bool = False) -> None:
         self.network = network
+        self.in_bfloat16 = in_bfloat16
+        """Whether a CPU's linear layers multiply in bfloat16. Attention and the cache keep the model's precision."""
         # FlashAttention's unit of work is a page. Elsewhere a small page wastes less.
         page_size = 256 if network.has_flash else 16
         self.cache = KVCache(network.layers, network.empty_cache_layer, page_size)
@@ -81,7 +83,9 @@ class Forward:
             seen = [slot for piece in long for slot in self.cache.slots(piece.pages, 0, piece.end)]
             seen_slots = upload(np.array(seen), network.device)
 
+        @torch.autocast("cpu", enabled=False)
         def attend(layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+            query, key, value = (part.to(layers[layer].dtype) for part in (query, key, value))
             layers[layer].index_copy_(0, slots, torch.stack([key, value], dim=1))
             outputs = []
             if table:
@@ -91,7 +95,8 @@ class Forward:
                 outputs.append(attend_long(query[short_tokens:], keys, values))
             return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
-        return network.hidden(ids, positions, features, attend)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16):
+            return network.hidden(ids, positions, features, attend)
 
     def _tokens(self, pieces: Sequence[Piece]) -> list[np.ndarray]:
         """The ids, positions and cache slots of all the new tokens."""

@@ -72,9 +72,9 @@ class Work:
 
 
 class Sampler:
-    def __init__(self, network: Network, drafting: bool = True) -> None:
+    def __init__(self, network: Network, drafting: bool = True, in_bfloat16: bool = False) -> None:
         self.network = network
-        self.forward = Forward(network)
+        self.forward = Forward(network, in_bfloat16)
         self.cache = self.forward.cache
         # Drafts give every step another shape, and a graph saves more than they do.
         self.drafter = Drafter() if drafting and not self.forward.graphs else None
@@ -101,7 +101,7 @@ class Sampler:
         """After the device ran out of memory: forget everything, and give the cache's memory back."""
         self.active.clear()
         self.idle.clear()
-        self.forward = Forward(self.network)
+        self.forward = Forward(self.network, self.forward.in_bfloat16)
         self.cache = self.forward.cache
 
     @torch.no_grad()

@@ -98,6 +98,18 @@ def test_every_kernel_samples_what_the_model_means(tiny_model, kernels):
     assert not recorded or (recorded.failure is None and recorded._recorded)
 
 
+def test_products_in_bfloat16_stay_near_float32_and_leave_the_cache_as_it_is(tiny_model):
+    settings = exact(model=tiny_model, turn_tokens=6, temperature=1.0, image_side=256, device="cpu")
+    policy = local(settings)
+    policy.sampler.forward.in_bfloat16 = True
+    trajectories = list(histories())[1:6]
+    written = replies(policy, trajectories)
+    assert policy.sampler.cache.layers[0].dtype == torch.float32
+    assert_logprobs_are_the_models(policy, load_model(settings), trajectories, written, tolerance=0.15)
+    with pytest.raises(AssertionError):
+        assert_logprobs_are_the_models(policy, load_model(settings), trajectories, written, tolerance=1e-5)
+
+
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_half_precision_stays_near_float32(tiny_qwen, precision):
     """On an Ampere GPU or later, this is FlashAttention itself, in a real graph."""
