@@ -79,11 +79,12 @@ def recipe(
     model: Model = None,
     data: Annotated[Path | None, typer.Option(help="A folder with the real maps and their questions.")] = None,
     into: Annotated[Path | None, typer.Option(help="A folder for the recorded runs and the adapter.")] = None,
+    workers: Annotated[int, typer.Option(min=0, help="Ray workers for the evaluations and the grid.")] = 0,
 ) -> None:
     """Train the shipped adapter, record its runs and install both. Run again, it resumes."""
     from peria.recipes.running import run_recipe
 
-    say(str(run_recipe(stages or (), work, profile=profile, model=model, data=data, into=into)))
+    say(str(run_recipe(stages or (), work, profile=profile, model=model, data=data, into=into, workers=workers)))
 
 
 def lab(

@@ -5,10 +5,11 @@ from peria.studies.conditions import CONDITIONS, folder_name
 SHIPPED = "referring"
 """The training whose adapter comes with peria as `laptop`."""
 NARROW = "directions"
-"""The training whose adapter comes with peria as `laptop-0.1`. The studies of optimisers are of its recipe."""
+"""The training whose adapter comes with peria as `laptop-0.1`. The study `optimisers` is of its recipe."""
 
 _NOT_GENERATED = ("ordinary", "transit", "reasonmap-style", "blindtest", "gameqa")
 OPTIMISERS = {"OR-GIGPO": "or_gigpo", "GiGPO": "gigpo", "GRPO": "grpo", "DAPO": "dapo"}
+AROUND_RL = {"The start": "explored", "OR-GIGPO, seed 0": "explored-rl0", "OR-GIGPO, seed 1": "explored-rl1"}
 # For each study and label, the names of its runs. One that has not been recorded is left out of the index.
 RECORDED: dict[str, dict[str, list[str]]] = {
     "reference": {"Scripted teacher": ["teacher"]},
@@ -53,6 +54,12 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "OR-GIGPO, both stages": [NARROW],
         "More SFT": ["more-sft"],
     },
+    "reinforcement": {
+        **{label: [name] for label, name in AROUND_RL.items()},
+        "More SFT": ["explored-more-sft"],
+        "SFT on the best plan": [SHIPPED],
+    },
+    "reinforcement_real": {label: [f"transit-{name}", f"ordinary-{name}"] for label, name in AROUND_RL.items()},
     "lesson_optimisers": {
         "The weakened start": ["lesson-before-rl"],
         **{label: [f"lesson-after-{name}"] for label, name in OPTIMISERS.items()},
@@ -65,7 +72,7 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "SFT and OR-GIGPO": ["transit-rl", "blindtest-rl"],
         "Shipped": [f"{tasks}-tools" for tasks in _NOT_GENERATED],
     },
-    "rollouts": {"OR-GIGPO": ["agent-rollouts"]},
+    "rollouts": {"OR-GIGPO": ["explored-rollouts"]},
     "cases": {"The shipped adapter": [SHIPPED, "held-out"]},
     "tool_sets": {label: [f"tools-{options['tools']}"] for label, options in CONDITIONS["tool_sets"].items()},
     "strategies": {

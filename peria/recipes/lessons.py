@@ -1,7 +1,8 @@
-"""The classroom task: read one tiny number. It is small enough to learn, and to relearn, in minutes."""
+"""The classroom tasks, which are small enough to learn in minutes: one tiny number for SFT, and receipts for RL."""
 
 import os
 import random
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from peria.protocol import parse_turn, write_turn
 from peria.recipes.laptop import PICTURES
 from peria.records import Task
 from peria.runs import Run, RunWriter
-from peria.synthesis import demonstrations
+from peria.synthesis import demonstrations, synthesize
 from peria.tasks import load_tasks
 from peria.tasks.generators import generate
 
@@ -89,6 +90,86 @@ def lesson_tasks(folder: str | os.PathLike[str], profile: str = "laptop") -> tup
     if profile == "smoke":
         return draw("train", 4), draw("test", 2)
     return draw("train", 48), draw("test", 24)
+
+
+def receipt_tasks(folder: str | os.PathLike[str], split: str, profile: str = "laptop") -> list[Task]:
+    """Draw the questions of the RL lesson, which no demonstration asks: was this item bought?
+
+    Args:
+        folder: Where the pictures go.
+        split: `train` or `test`.
+        profile: The `smoke` profile gets one receipt.
+
+    Returns:
+        Four questions about each of 32 receipts. Half of the answers are yes.
+
+    Example:
+        >>> lessons.receipt_tasks("runs/lesson/tasks", "test")[0].question
+    """
+    count = 4 if profile == "smoke" else 128
+    place = Path(folder) / f"receipts-{split}-{count}"
+    return list(
+        load_tasks(generate("receipt", count, 0, place, split=split, levels=[1], kinds=["bought"], per_image=4))
+    )
+
+
+@dataclass(frozen=True)
+class RlLesson:
+    """What a lesson on RL begins with."""
+
+    train: list[Task]
+    test: list[Task]
+    start: str | Path
+    """The adapter that is trained further."""
+    settings: dict[str, Any]
+    sizes: dict[str, Any]
+    """Options of `train_rl`, in place of its defaults."""
+
+
+def rl_lesson(
+    folder: str | os.PathLike[str],
+    profile: str = "laptop",
+    *,
+    weakened: bool = False,
+    model: str | None = None,
+    rank: int | None = None,
+    seed: int = 0,
+) -> RlLesson:
+    """Prepare notebook 05's lesson: the shipped adapter, and questions that it was never shown.
+
+    Args:
+        folder: Where the lesson's files go.
+        profile: `smoke`, `laptop` or `gpu`.
+        weakened: Train a start that skips its tools on the tiny numbers, and use that. So does a lesson that the
+            shipped adapter does not fit, and one whose folder holds such a start already.
+        model: Another base model.
+        rank: Another LoRA rank.
+        seed: That of a weakened start's training.
+
+    Returns:
+        The tasks, the start and the options.
+
+    Example:
+        >>> lesson = lessons.rl_lesson("runs/lesson")
+        >>> peria.train_rl(lesson.train, "runs/lesson/rl", adapter=lesson.start, **lesson.settings, **lesson.sizes)
+    """
+    from peria.training.sft import train_sft  # It loads torch, which reading the recorded lesson does not need.
+
+    folder = Path(folder)
+    is_smoke = profile == "smoke"
+    weak = folder / trial_name("weak", rank=rank)
+    shipped_fits = profile != "gpu" and model is None and rank is None
+    if shipped_fits and not weakened and not weak.exists():
+        train = receipt_tasks(folder / "tasks", "train", profile)
+        test = receipt_tasks(folder / "tasks", "test", profile)
+        return RlLesson(train, test, "laptop", {}, {"updates": 1} if is_smoke else {})
+
+    settings = training_settings(profile)
+    train, test = lesson_tasks(folder / "tasks", profile)
+    taught = synthesize(train, folder / "demonstrations", profile=profile, **settings)
+    skipping = with_skipping(taught, folder / "skipping")
+    train_sft(skipping, weak, profile=profile, model=model, seed=seed, **SFT, **given(rank=rank))
+    return RlLesson(train, test, weak, settings, {"updates": 1} if is_smoke else RL)
 
 
 def with_skipping(run: Run, out: str | os.PathLike[str], share: float = 0.6) -> Run:

@@ -11,7 +11,7 @@ from typing import Any
 
 from peria.files import write_atomically
 from peria.recipes.conditions import NARROW, RECORDED, SHIPPED
-from peria.recipes.stages import REAL, REINFORCEMENT, STAGES, Evaluation, Lesson
+from peria.recipes.stages import REAL, REINFORCEMENT, REINFORCEMENT_ON_MAPS, STAGES, Evaluation, Lesson
 from peria.recipes.work import REAL_PICTURES, Work
 from peria.records import Trajectory
 from peria.runs import Run, RunWriter
@@ -37,7 +37,7 @@ def record(work: Work, seconds: Mapping[str, int], into: Path) -> None:
     for stage in seconds:
         for name, folder in _runs_of(stage, work).items():
             _record_run(Run(folder), into / name, work)
-            if stage in REINFORCEMENT:
+            if stage in REINFORCEMENT | REINFORCEMENT_ON_MAPS:
                 _compress(into / name)
     for folder in sorted(work.adapters.glob("*/")):
         _record_card(folder, into / "cards")
@@ -87,6 +87,8 @@ def _runs_of(name: str, work: Work) -> dict[str, Path]:
         return {"rollouts": work.adapters / "or_gigpo" / "rollouts"}
     if name == "train-agent":
         return {"agent-rollouts": work.adapters / "agent" / "rollouts"}
+    if name == "train-explored-rl0":
+        return {"explored-rollouts": work.adapters / "explored-rl0" / "rollouts"}
     return {name: work.folder / name} if (work.folder / name / MANIFEST).exists() else {}
 
 

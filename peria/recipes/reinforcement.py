@@ -1,6 +1,6 @@
 """Stages that ask what RL adds to a start that has several plans, beside spending the same effort on SFT.
 
-They go on from the default adapter, and never replace it.
+They go on from the default adapter, which was taught the best single plan of each skill, and never replace it.
 """
 
 from typing import Any
@@ -22,17 +22,8 @@ def explore(work: Work, name: str) -> None:
     agent.teach(breadth(work.folder / "tasks", work.scale), work, name, explore=True)
 
 
-def demonstrate_single_plans(work: Work, name: str) -> None:
-    """The tasks of `explore`, each by the one plan that we know the student can carry out."""
-    agent.teach(breadth(work.folder / "tasks", work.scale), work, name)
-
-
 def fine_tune_on_explorations(work: Work, name: str) -> None:
     agent.learn(agent.runs_of(work, "explorations"), START, work, SHIPPED)
-
-
-def fine_tune_on_single_plans(work: Work, name: str) -> None:
-    agent.learn(agent.runs_of(work, "single-plans"), "single-plan", work, SHIPPED)
 
 
 def reinforce(work: Work, name: str, seed: int) -> None:
@@ -58,7 +49,7 @@ def compare_optimisers(work: Work, name: str) -> None:
         train = [task for task in train if task.metadata["kind"] in DIRECTIONS]
         held_out = [task for task in held_out if task.metadata["kind"] in DIRECTIONS]
     grid = [{"label": label, "optimiser": optimiser} for label, optimiser in OPTIMISERS.items()]
-    options = {"adapter": work.adapter(START), **work.options, **agent.sized(GRID_RL, work)}
+    options = {"adapter": work.adapter(START), "workers": work.workers, **work.options, **agent.sized(GRID_RL, work)}
     train_grid(train, work.folder / name, grid, seeds=1 if is_smoke else 3, validation=held_out, **options)
 
 

@@ -27,18 +27,21 @@ def run_recipe(
     model: str | os.PathLike[str] | None = None,
     data: str | os.PathLike[str] | None = None,
     into: str | os.PathLike[str] | None = None,
+    workers: int = 0,
 ) -> Path:
     """Train and evaluate, record the runs, and install the adapter. Run again, it resumes.
 
     Args:
         stages: Stages, groups of them, `record` or `install`. By default the shipped adapter and its
-            comparisons. The other groups are `reinforcement`, `narrow`, `strategies`, `lessons` and `extras`.
+            comparisons. The other groups are `reinforcement`, `reinforcement-real`, `narrow`, `strategies`,
+            `lessons` and `extras`.
         work: The folder for tasks, runs and adapters.
         profile: `smoke` runs each stage on a task or two, and by default only the `adapter` group.
         model: A hub name or a folder, instead of the profile's model.
         data: A folder with the tasks on real pictures. Without it, the `real` group is left out.
         into: Record to `into/runs` and install to `into/adapter`. By default the laptop recipe replaces the
             package's own runs and adapter, and any other goes to `work/shipped`.
+        workers: Ray workers for the evaluations and the grid of optimisers. With 0 they run here.
 
     Returns:
         The folder of recorded runs.
@@ -52,6 +55,7 @@ def run_recipe(
         profile=profile,
         model=os.fspath(model) if model else None,
         data=Path(data).expanduser() if data else None,
+        workers=workers,
     )
     names = _stage_names(stages or _default_stages(place))
     _claim(place)

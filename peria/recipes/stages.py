@@ -11,7 +11,7 @@ from peria.api import evaluate, search_strategies
 from peria.api.searching import CANDIDATES
 from peria.figures import find_notebook
 from peria.recipes import agent, laptop, lessons, reinforcement
-from peria.recipes.conditions import NARROW, SHIPPED
+from peria.recipes.conditions import AROUND_RL, NARROW, SHIPPED
 from peria.recipes.curriculum import TOOLS
 from peria.recipes.matchers import measure_matchers
 from peria.recipes.work import REAL_PICTURES, Work
@@ -37,6 +37,8 @@ class Evaluation:
 
     def __call__(self, work: Work, name: str) -> None:
         options = {**work.options, **self.settings, **self.options}
+        if "policy" not in options:  # A scripted one stays in this process.
+            options["workers"] = work.workers
         evaluate(work.tasks(self.tasks), work.folder / name, adapter=work.adapter(self.adapter), **options)
 
 
@@ -136,11 +138,11 @@ def _strategy(options: Mapping[str, Any]) -> Evaluation:
 
 def _rl_lesson(optimiser: str) -> Lesson:
     runs = {f"lesson-after-{optimiser}": f"lesson/after-{optimiser}", "lesson-before-rl": "lesson/before-rl"}
-    return Lesson("05", runs, {"optimiser": optimiser})
+    return Lesson("05", runs, {"optimiser": optimiser, "weakened": True})
 
 
 _DIRECT = {"mode": "direct"}
-_FURTHER = (reinforcement.START, "explored-rl0", "explored-rl1", "single-plan", "explored-more-sft")
+_AROUND_RL = AROUND_RL.values()
 _LARGER = {"model": LARGER_MODEL}
 
 ADAPTER: dict[str, Stage] = {
@@ -174,19 +176,18 @@ COMPARISONS: dict[str, Stage] = {
         for options in CONDITIONS["tool_sets"].values()
     },
 }
-# None of these has a finished result among the recorded runs.
 REINFORCEMENT: dict[str, Stage] = {
     "explorations": reinforcement.explore,
     "train-explored": reinforcement.fine_tune_on_explorations,
     **{f"train-explored-rl{seed}": partial(reinforcement.reinforce, seed=seed) for seed in (0, 1)},
-    "single-plans": reinforcement.demonstrate_single_plans,
-    "train-single-plan": reinforcement.fine_tune_on_single_plans,
     "train-explored-more-sft": reinforcement.fine_tune_more,
-    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, *_FURTHER)},
-    **{name: Evaluation("test", name) for name in _FURTHER},
+    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, *_AROUND_RL)},
+    **{name: Evaluation("test", name) for name in (*_AROUND_RL, "explored-more-sft")},
+    **{f"ordinary-{name}": Evaluation("ordinary", name) for name in _AROUND_RL},
     "receipts-before": Evaluation("receipts-test", SHIPPED),
     "train-receipts": reinforcement.reinforce_on_receipts,
     "receipts-after": Evaluation("receipts-test", "receipts"),
+    "receipts-direct": Evaluation("receipts-test", options=_DIRECT),
     "optimiser-grid": reinforcement.compare_optimisers,
 }
 # Eight kinds of question in fixed wordings, at 256 pixels. It is cheap enough for RL, and gives `laptop-0.1`.
@@ -229,6 +230,7 @@ REAL: dict[str, Stage] = {
     "transit-plans": try_general_plans,
     "transit-control": Evaluation("transit", "agent-control", _DIRECT),
 }
+REINFORCEMENT_ON_MAPS: dict[str, Stage] = {f"transit-{name}": Evaluation("transit", name) for name in _AROUND_RL}
 
 _OTHER_TRAININGS: dict[str, dict[str, Any]] = {
     "or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4},
@@ -247,6 +249,7 @@ GROUPS = {
     "adapter": ADAPTER,
     "comparisons": COMPARISONS,
     "reinforcement": REINFORCEMENT,
+    "reinforcement-real": REINFORCEMENT_ON_MAPS,
     "narrow": NARROW_RECIPE,
     "strategies": STRATEGIES,
     "lessons": LESSONS,

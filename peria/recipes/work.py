@@ -12,7 +12,7 @@ from peria.records import Task
 from peria.runs.reading import packaged_runs
 from peria.settings import ADAPTER_CARD, FIRST_ADAPTER
 from peria.tasks import load_tasks
-from peria.tasks.generators import generate, phrasing
+from peria.tasks.generators import phrasing
 
 REAL_PICTURES = {
     "transit": ("transit/tasks.jsonl", "real transit maps"),
@@ -33,6 +33,8 @@ class Work:
     model: str | None = None
     """In place of the profile's."""
     data: Path | None = None
+    workers: int = 0
+    """Ray workers, for the evaluations and the grid."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -64,18 +66,13 @@ class Work:
             _, test = lessons.lesson_tasks(self.folder / "lesson" / "tasks", self.profile)
             return test
         if name.startswith("receipts-"):
-            return self._receipts(name.removeprefix("receipts-"))
+            return lessons.receipt_tasks(self.folder / "tasks", name.removeprefix("receipts-"), self.profile)
         if name not in REAL_PICTURES:
             return laptop.laptop_tasks(name, self.folder / "tasks", self.profile)
         file, label = REAL_PICTURES[name]
         if self.data is None:
             raise PeriaError(f"The {name} tasks belong to others; give --data, a folder that holds {file}.")
         return self._benchmark(self.data / file, label)
-
-    def _receipts(self, split: str) -> list[Task]:
-        count = 2 if self.profile == "smoke" else 64
-        place = self.folder / "tasks" / f"receipts-{split}"
-        return list(load_tasks(generate("receipt", count, 0, place, split=split, levels=[1], kinds=["first_price"])))
 
     def _benchmark(self, source: Path, label: str) -> list[Task]:
         tasks = [replace(task, metadata={**task.metadata, "benchmark": label}) for task in load_tasks(source)]

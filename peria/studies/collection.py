@@ -12,7 +12,15 @@ from peria.runs.layout import MANIFEST, own_file, trajectories_file
 from peria.studies.conditions import INDEX
 
 # Their runs cannot be told from a folder alone.
-_LISTED_ONLY = ("reference", "rollouts", "lesson_competence", "lesson_optimisers", "real")
+_LISTED_ONLY = (
+    "reference",
+    "rollouts",
+    "lesson_competence",
+    "lesson_optimisers",
+    "real",
+    "reinforcement",
+    "reinforcement_real",
+)
 Study = dict[str, list[Run]]
 """A label for each condition, and its runs. Runs on the same tasks are seeds, and runs on other tasks are parts."""
 

@@ -32,7 +32,8 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
 
     further = ["explorations", "train-explored", "train-explored-rl1", "train-explored-more-sft", "optimiser-grid"]
     run_recipe([*further, "train-receipts", "receipts-after", "record"], **options)
-    assert len(peria.load_run(runs / "receipts-after")) == 2
+    assert len(peria.load_run(runs / "receipts-after")) == 4
+    assert (runs / "receipts-after" / "trajectories.jsonl.gz").exists()
     assert {card.stem for card in (runs / "cards").iterdir()} >= {"explored", "explored-rl1", "explored-more-sft"}
     assert set(load_results(runs / "optimiser-grid").history["condition"]) == {"OR-GIGPO", "GiGPO", "GRPO", "DAPO"}
 
@@ -52,7 +53,7 @@ def test_a_misspelt_stage_is_refused_before_any_work(tmp_path):
 def test_every_recorded_run_comes_from_a_stage_and_the_index_is_the_recipes():
     from_lessons = {run for stage in STAGES.values() if isinstance(stage, Lesson) for run in stage.runs}
     recorded = {file.parent.name for file in peria.recorded().glob("*/run.json")}
-    assert recorded <= {*STAGES, *from_lessons, "rollouts", "agent-rollouts"}
+    assert recorded <= {*STAGES, *from_lessons, "rollouts", "agent-rollouts", "explored-rollouts"}
     for study, conditions in json.loads(peria.recorded("studies.json").read_text()).items():
         for label, names in conditions.items():
             assert names == [name for name in RECORDED[study][label] if name in recorded]

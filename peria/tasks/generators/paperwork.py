@@ -112,7 +112,7 @@ def receipt(rng: random.Random, split: str) -> Paper:
     ]
 
     total = 0.0
-    for item in rng.sample(_WORDS["goods"].split(", "), rng.randint(2, 7)):
+    for item in rng.sample(goods(), rng.randint(2, 7)):
         price = rng.randint(50, 2400) / 100
         total += price
         rows.append([rng.choice(["", "", "1 ", "2 x "]) + cased(item), f"{currency}{price:.2f}"])
@@ -130,6 +130,11 @@ def receipt(rng: random.Random, split: str) -> Paper:
         asked = _fact(rng.choice(ways), rows[-1][1], label)
         questions += [asked] * (3 if ways is _TOTALS else 1)  # People mostly want the total.
     return Paper(heading, rows, questions)
+
+
+def goods() -> list[str]:
+    """All that a receipt may list."""
+    return _WORDS["goods"].split(", ")
 
 
 def table(rng: random.Random, split: str) -> Paper:
