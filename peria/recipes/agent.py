@@ -6,7 +6,7 @@ from typing import Any
 
 from peria.api import evaluate
 from peria.recipes.breadth import referrals
-from peria.recipes.conditions import SHIPPED
+from peria.recipes.conditions import SINGLE_PLAN
 from peria.recipes.curriculum import OFFERS, curriculum, drill, practice
 from peria.recipes.work import Work
 from peria.records import Task
@@ -59,7 +59,7 @@ def demonstrate_referrals(work: Work, name: str) -> None:
 
 
 def fine_tune_on_referrals(work: Work, name: str) -> None:
-    learn(runs_of(work, "referrals"), SHIPPED, work, "agent")
+    learn(runs_of(work, "referrals"), SINGLE_PLAN, work, "agent")
 
 
 def fine_tune_control(work: Work, name: str) -> None:

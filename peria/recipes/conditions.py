@@ -2,14 +2,17 @@
 
 from peria.studies.conditions import CONDITIONS, folder_name
 
-SHIPPED = "referring"
-"""The training whose adapter comes with peria as `laptop`."""
+SHIPPED = "explored-rl1"
+"""The training whose adapter comes with peria as `laptop`. Of those below, it did best on the validation tasks."""
+SINGLE_PLAN = "referring"
+"""The last training on one plan for each question, which is the plan that we knew the student could carry out."""
+EXPLORED = "explored"
+"""That, after SFT on the teacher's explorations. RL starts from it."""
 NARROW = "directions"
 """The training whose adapter comes with peria as `laptop-0.1`. The study `optimisers` is of its recipe."""
 
 _NOT_GENERATED = ("ordinary", "transit", "reasonmap-style", "blindtest", "gameqa")
 OPTIMISERS = {"OR-GIGPO": "or_gigpo", "GiGPO": "gigpo", "GRPO": "grpo", "DAPO": "dapo"}
-AROUND_RL = {"The start": "explored", "OR-GIGPO, seed 0": "explored-rl0", "OR-GIGPO, seed 1": "explored-rl1"}
 # For each study and label, the names of its runs. One that has not been recorded is left out of the index.
 RECORDED: dict[str, dict[str, list[str]]] = {
     "reference": {"Scripted teacher": ["teacher"]},
@@ -19,7 +22,6 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Raw tools (a sample)": ["untrained-tools"],
         "Trained without tools": ["agent-control"],
         "Trained: SFT": ["agent-sft"],
-        "Trained: SFT and RL": ["agent"],
         "The shipped adapter": [SHIPPED],
     },
     "lesson_competence": {
@@ -34,12 +36,12 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Untrained, no tools": ["untrained-direct", "held-out-direct"],
         "SFT, no tools": ["agent-control", "held-out-control"],
         "SFT": ["agent-sft"],
-        "SFT and OR-GIGPO": ["agent"],
+        "SFT, several plans": [EXPLORED],
         "Shipped": [SHIPPED, "held-out"],
     },
     "ablations": {
         "The shipped adapter": [SHIPPED],
-        "No referrals": ["agent"],
+        "Before the last RL": [EXPLORED],
         "No RL": ["agent-sft"],
         "No training": ["untrained-tools"],
         "No tools": ["agent-control"],
@@ -55,11 +57,18 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "More SFT": ["more-sft"],
     },
     "reinforcement": {
-        **{label: [name] for label, name in AROUND_RL.items()},
+        "The start": [EXPLORED],
+        "OR-GIGPO, seed 0": ["explored-rl0"],
+        "OR-GIGPO, seed 1": [SHIPPED],
         "More SFT": ["explored-more-sft"],
-        "SFT on the best plan": [SHIPPED],
+        "SFT on the best plan": [SINGLE_PLAN],
     },
-    "reinforcement_real": {label: [f"transit-{name}", f"ordinary-{name}"] for label, name in AROUND_RL.items()},
+    "reinforcement_real": {
+        "The start": ["transit-explored", "ordinary-explored"],
+        "OR-GIGPO, seed 0": ["transit-explored-rl0", "ordinary-explored-rl0"],
+        "OR-GIGPO, seed 1": ["transit-tools", "ordinary-tools"],
+        "SFT on the best plan": ["transit-referring", "ordinary-referring"],
+    },
     "lesson_optimisers": {
         "The weakened start": ["lesson-before-rl"],
         **{label: [f"lesson-after-{name}"] for label, name in OPTIMISERS.items()},
@@ -69,7 +78,7 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Untrained, no tools": [f"{tasks}-direct" for tasks in _NOT_GENERATED],
         "SFT, no tools": ["transit-control"],
         "SFT": ["transit-sft"],
-        "SFT and OR-GIGPO": ["transit-rl", "blindtest-rl"],
+        "SFT, several plans": ["transit-explored", "ordinary-explored"],
         "Shipped": [f"{tasks}-tools" for tasks in _NOT_GENERATED],
     },
     "rollouts": {"OR-GIGPO": ["explored-rollouts"]},

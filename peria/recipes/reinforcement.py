@@ -1,19 +1,14 @@
-"""Stages that ask what RL adds to a start that has several plans, beside spending the same effort on SFT.
-
-They go on from the default adapter, which was taught the best single plan of each skill, and never replace it.
-"""
+"""The recipe's last stages, which are SFT on several plans and RL to choose among them, and their comparisons."""
 
 from typing import Any
 
 from peria.recipes import agent
 from peria.recipes.breadth import DIRECTIONS, breadth, practice
-from peria.recipes.conditions import OPTIMISERS, SHIPPED
+from peria.recipes.conditions import EXPLORED, OPTIMISERS, SHIPPED, SINGLE_PLAN
 from peria.recipes.work import Work
 from peria.training.lab.experiment import train_grid
 from peria.training.rl import train_rl
 
-START = "explored"
-"""The adapter that SFT on the teacher's explorations gives."""
 RL: dict[str, Any] = agent.RL | {"updates": 8, "learning_rate": 1e-4}
 GRID_RL: dict[str, Any] = RL | {"updates": 3, "prompts": 8}
 
@@ -23,21 +18,21 @@ def explore(work: Work, name: str) -> None:
 
 
 def fine_tune_on_explorations(work: Work, name: str) -> None:
-    agent.learn(agent.runs_of(work, "explorations"), START, work, SHIPPED)
+    agent.learn(agent.runs_of(work, "explorations"), EXPLORED, work, SINGLE_PLAN)
 
 
 def reinforce(work: Work, name: str, seed: int) -> None:
     """As the stage `train-NAME`, it leaves the adapter NAME."""
     tasks = practice(work.folder / "tasks", work.scale)
     out = work.adapters / name.removeprefix("train-")
-    train_rl(tasks, out, adapter=work.adapter(START), seed=seed, **work.options, **agent.sized(RL, work))
+    train_rl(tasks, out, adapter=work.adapter(EXPLORED), seed=seed, **work.options, **agent.sized(RL, work))
 
 
 def fine_tune_more(work: Work, name: str) -> None:
     """In place of RL and in about its time: the teacher explores each of RL's tasks three times."""
     dealt = {"own": practice(work.folder / "tasks", work.scale)}
     agent.teach(dealt, work, "more-explorations", explore=True, samples=3)
-    agent.learn(agent.runs_of(work, "more-explorations"), "explored-more-sft", work, START)
+    agent.learn(agent.runs_of(work, "more-explorations"), "explored-more-sft", work, EXPLORED)
 
 
 def compare_optimisers(work: Work, name: str) -> None:
@@ -49,7 +44,8 @@ def compare_optimisers(work: Work, name: str) -> None:
         train = [task for task in train if task.metadata["kind"] in DIRECTIONS]
         held_out = [task for task in held_out if task.metadata["kind"] in DIRECTIONS]
     grid = [{"label": label, "optimiser": optimiser} for label, optimiser in OPTIMISERS.items()]
-    options = {"adapter": work.adapter(START), "workers": work.workers, **work.options, **agent.sized(GRID_RL, work)}
+    options = {"adapter": work.adapter(EXPLORED), "workers": work.workers, **work.options}
+    options |= agent.sized(GRID_RL, work)
     train_grid(train, work.folder / name, grid, seeds=1 if is_smoke else 3, validation=held_out, **options)
 
 

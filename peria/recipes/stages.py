@@ -11,7 +11,7 @@ from peria.api import evaluate, search_strategies
 from peria.api.searching import CANDIDATES
 from peria.figures import find_notebook
 from peria.recipes import agent, laptop, lessons, reinforcement
-from peria.recipes.conditions import AROUND_RL, NARROW, SHIPPED
+from peria.recipes.conditions import EXPLORED, NARROW, SHIPPED, SINGLE_PLAN
 from peria.recipes.curriculum import TOOLS
 from peria.recipes.matchers import measure_matchers
 from peria.recipes.work import REAL_PICTURES, Work
@@ -142,7 +142,7 @@ def _rl_lesson(optimiser: str) -> Lesson:
 
 
 _DIRECT = {"mode": "direct"}
-_AROUND_RL = AROUND_RL.values()
+_RIVALS = (SINGLE_PLAN, EXPLORED, "explored-rl0")  # of the shipped adapter
 _LARGER = {"model": LARGER_MODEL}
 
 ADAPTER: dict[str, Stage] = {
@@ -152,7 +152,10 @@ ADAPTER: dict[str, Stage] = {
     "train-agent-sft": agent.fine_tune_on_drill,
     "train-agent": agent.reinforce,
     "referrals": agent.demonstrate_referrals,
-    f"train-{SHIPPED}": agent.fine_tune_on_referrals,
+    f"train-{SINGLE_PLAN}": agent.fine_tune_on_referrals,
+    "explorations": reinforcement.explore,
+    f"train-{EXPLORED}": reinforcement.fine_tune_on_explorations,
+    f"train-{SHIPPED}": partial(reinforcement.reinforce, seed=1),
     SHIPPED: Evaluation("test", SHIPPED),
 }
 COMPARISONS: dict[str, Stage] = {
@@ -177,13 +180,11 @@ COMPARISONS: dict[str, Stage] = {
     },
 }
 REINFORCEMENT: dict[str, Stage] = {
-    "explorations": reinforcement.explore,
-    "train-explored": reinforcement.fine_tune_on_explorations,
-    **{f"train-explored-rl{seed}": partial(reinforcement.reinforce, seed=seed) for seed in (0, 1)},
+    "train-explored-rl0": partial(reinforcement.reinforce, seed=0),
     "train-explored-more-sft": reinforcement.fine_tune_more,
-    **{f"validate-{name}": Evaluation("validation", name) for name in (SHIPPED, *_AROUND_RL)},
-    **{name: Evaluation("test", name) for name in (*_AROUND_RL, "explored-more-sft")},
-    **{f"ordinary-{name}": Evaluation("ordinary", name) for name in _AROUND_RL},
+    **{f"validate-{name}": Evaluation("validation", name) for name in (*_RIVALS, SHIPPED)},
+    **{name: Evaluation("test", name) for name in (*_RIVALS, "explored-more-sft")},
+    **{f"ordinary-{name}": Evaluation("ordinary", name) for name in _RIVALS},
     "receipts-before": Evaluation("receipts-test", SHIPPED),
     "train-receipts": reinforcement.reinforce_on_receipts,
     "receipts-after": Evaluation("receipts-test", "receipts"),
@@ -230,7 +231,7 @@ REAL: dict[str, Stage] = {
     "transit-plans": try_general_plans,
     "transit-control": Evaluation("transit", "agent-control", _DIRECT),
 }
-REINFORCEMENT_ON_MAPS: dict[str, Stage] = {f"transit-{name}": Evaluation("transit", name) for name in _AROUND_RL}
+REINFORCEMENT_ON_MAPS: dict[str, Stage] = {f"transit-{name}": Evaluation("transit", name) for name in _RIVALS}
 
 _OTHER_TRAININGS: dict[str, dict[str, Any]] = {
     "or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4},

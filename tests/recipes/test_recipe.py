@@ -24,17 +24,17 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
     assert not (run.folder / "images").exists() and run[0].views[0].image is not None
     assert run.manifest["settings"]["adapter_digest"] == adapter_digest(installed)
     assert installed.tools == curriculum.TOOLS
-    trained = {"agent-curriculum", "agent-sft", "agent", "referring"}
+    trained = {"agent-curriculum", "agent-sft", "agent", "referring", "explored", "explored-rl1"}
     assert {card.stem for card in (runs / "cards").iterdir()} == trained
 
     run_recipe(["train-agent-control", "demonstrations", "train-sft", "train-or_gigpo", "record"], **options)
     assert {card.stem for card in (runs / "cards").iterdir()} >= {"agent", "agent-control", "sft", "or_gigpo"}
 
-    further = ["explorations", "train-explored", "train-explored-rl1", "train-explored-more-sft", "optimiser-grid"]
+    further = ["train-explored-rl0", "train-explored-more-sft", "optimiser-grid"]
     run_recipe([*further, "train-receipts", "receipts-after", "record"], **options)
     assert len(peria.load_run(runs / "receipts-after")) == 4
     assert (runs / "receipts-after" / "trajectories.jsonl.gz").exists()
-    assert {card.stem for card in (runs / "cards").iterdir()} >= {"explored", "explored-rl1", "explored-more-sft"}
+    assert {card.stem for card in (runs / "cards").iterdir()} >= {"explored-rl0", "explored-more-sft"}
     assert set(load_results(runs / "optimiser-grid").history["condition"]) == {"OR-GIGPO", "GiGPO", "GRPO", "DAPO"}
 
     for name in STAGES:
