@@ -29,9 +29,9 @@ def reinforce(work: Work, name: str, seed: int) -> None:
 
 
 def fine_tune_more(work: Work, name: str) -> None:
-    """In place of RL and in about its time: the teacher explores each of RL's tasks three times."""
+    """In place of RL and in about its time: the teacher explores each of RL's tasks seven times."""
     dealt = {"own": practice(work.folder / "tasks", work.scale)}
-    agent.teach(dealt, work, "more-explorations", explore=True, samples=3)
+    agent.teach(dealt, work, "more-explorations", explore=True, samples=7)
     agent.learn(agent.runs_of(work, "more-explorations"), "explored-more-sft", work, EXPLORED)
 
 
