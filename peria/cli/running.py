@@ -68,7 +68,7 @@ def demo(out: Annotated[Path, typer.Option(help="Where the map and the trace go.
     """Draw a map, ask the laptop model about it, and save the trace."""
     from peria.examples import transit_task
 
-    task = transit_task()
+    task = transit_task(seed=2)  # The quickstart's map, chosen as one that the default agent gets right.
     say(f"Question: {task.question}")
     trajectory = peria.ask(task.images, task.question, on_turn=print_turn)
     trajectory.truth = str(task.answer)

@@ -22,6 +22,7 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Raw tools (a sample)": ["untrained-tools"],
         "Trained without tools": ["agent-control"],
         "Trained: SFT": ["agent-sft"],
+        "Trained: SFT and RL": ["agent"],
         "The shipped adapter": [SHIPPED],
     },
     "lesson_competence": {
@@ -36,6 +37,7 @@ RECORDED: dict[str, dict[str, list[str]]] = {
         "Untrained, no tools": ["untrained-direct", "held-out-direct"],
         "SFT, no tools": ["agent-control", "held-out-control"],
         "SFT": ["agent-sft"],
+        "SFT and OR-GIGPO": ["agent"],
         "SFT, several plans": [EXPLORED],
         "Shipped": [SHIPPED, "held-out"],
     },

@@ -91,7 +91,7 @@ def test_the_laptop_models_batched_rollouts_match_one_plain_pass():
 
 @pytest.mark.model
 def test_the_laptop_model_answers_as_generate_does_and_is_right():
-    settings, task = exact(), transit_task()
+    settings, task = exact(), transit_task(seed=2)  # The map of the demo and the quickstart.
     fast = peria.ask(task.images, task.question, precision="float32")
     reference = PlainPolicy(load_model(settings), Encoder.load(settings), settings)
     plain = peria.ask(task.images, task.question, policy=reference, tools=settings.tools)

@@ -221,7 +221,7 @@ def test_recorded_traces_on_generated_tasks_have_all_their_pictures():
                 family = trajectory.metadata["family"]
                 if family not in drawn or len(trajectory.all_views) > len(drawn[family].all_views):
                     drawn[family] = trajectory
-    assert len(drawn) == 8
+    assert len(drawn) == 9
     for view in (view for trajectory in drawn.values() for view in trajectory.all_views):
         assert original_of(view).size == view.size
         assert pixel_hash(original_of(view).view(0, max(view.seen_size)).image) == view.key
