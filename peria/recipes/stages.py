@@ -185,6 +185,10 @@ REINFORCEMENT: dict[str, Stage] = {
     **{f"validate-{name}": Evaluation("validation", name) for name in (*_RIVALS, SHIPPED)},
     **{name: Evaluation("test", name) for name in (*_RIVALS, "explored-more-sft")},
     **{f"ordinary-{name}": Evaluation("ordinary", name) for name in _RIVALS},
+    "train-rehearsed": reinforcement.rehearse,
+    "rehearsed": Evaluation("test", "rehearsed"),
+    "validate-rehearsed": Evaluation("validation", "rehearsed"),
+    "ordinary-rehearsed": Evaluation("ordinary", "rehearsed"),
     "receipts-before": Evaluation("receipts-test", SHIPPED),
     "train-receipts": reinforcement.reinforce_on_receipts,
     "receipts-after": Evaluation("receipts-test", "receipts"),
@@ -231,7 +235,9 @@ REAL: dict[str, Stage] = {
     "transit-plans": try_general_plans,
     "transit-control": Evaluation("transit", "agent-control", _DIRECT),
 }
-REINFORCEMENT_ON_MAPS: dict[str, Stage] = {f"transit-{name}": Evaluation("transit", name) for name in _RIVALS}
+REINFORCEMENT_ON_MAPS: dict[str, Stage] = {
+    f"transit-{name}": Evaluation("transit", name) for name in (*_RIVALS, "rehearsed")
+}
 
 _OTHER_TRAININGS: dict[str, dict[str, Any]] = {
     "or_gigpo-3e-4": {"updates": 16, "minibatches": 4, "learning_rate": 3e-4},

@@ -5,8 +5,10 @@ import pytest
 import peria
 from peria.recipes import curriculum
 from peria.recipes.conditions import RECORDED
+from peria.recipes.reinforcement import rehearsal
 from peria.recipes.running import run_recipe
 from peria.recipes.stages import STAGES, Lesson
+from peria.recipes.work import Work
 from peria.settings import adapter_digest, resolve
 from peria.training.lab.results import load_results
 
@@ -30,11 +32,14 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
     run_recipe(["train-agent-control", "demonstrations", "train-sft", "train-or_gigpo", "record"], **options)
     assert {card.stem for card in (runs / "cards").iterdir()} >= {"agent", "agent-control", "sft", "or_gigpo"}
 
-    further = ["train-explored-rl0", "train-explored-more-sft", "optimiser-grid"]
+    further = ["train-explored-rl0", "train-explored-more-sft", "train-rehearsed", "optimiser-grid"]
     run_recipe([*further, "train-receipts", "receipts-after", "record"], **options)
     assert len(peria.load_run(runs / "receipts-after")) == 4
     assert (runs / "receipts-after" / "trajectories.jsonl.gz").exists()
-    assert {card.stem for card in (runs / "cards").iterdir()} >= {"explored-rl0", "explored-more-sft"}
+    assert {card.stem for card in (runs / "cards").iterdir()} >= {"explored-rl0", "explored-more-sft", "rehearsed"}
+    rehearsed = rehearsal(Work(tmp_path, "smoke"))
+    assert "everyday" in {task.metadata["kind"] for task in rehearsed}
+    assert all(task.answer and task.metadata["split"] == "train" for task in rehearsed)
     assert set(load_results(runs / "optimiser-grid").history["condition"]) == {"OR-GIGPO", "GiGPO", "GRPO", "DAPO"}
 
     for name in STAGES:
