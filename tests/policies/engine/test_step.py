@@ -99,6 +99,8 @@ def test_every_kernel_samples_what_the_model_means(tiny_model, kernels):
 
 
 def test_products_in_bfloat16_stay_near_float32_and_leave_the_cache_as_it_is(tiny_model):
+    if torch.backends.mkldnn.is_available() and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN cannot multiply in bfloat16 on this CPU")
     settings = exact(model=tiny_model, turn_tokens=6, temperature=1.0, image_side=256, device="cpu")
     policy = local(settings)
     policy.sampler.forward.in_bfloat16 = True
