@@ -1,11 +1,11 @@
 import json
 
 import pytest
+from PIL import Image
 
 import peria
-from peria.recipes import curriculum
+from peria.recipes import curriculum, reinforcement
 from peria.recipes.conditions import RECORDED
-from peria.recipes.reinforcement import rehearsal
 from peria.recipes.running import run_recipe
 from peria.recipes.stages import STAGES, Lesson
 from peria.recipes.work import Work
@@ -37,9 +37,6 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
     assert len(peria.load_run(runs / "receipts-after")) == 4
     assert (runs / "receipts-after" / "trajectories.jsonl.gz").exists()
     assert {card.stem for card in (runs / "cards").iterdir()} >= {"explored-rl0", "explored-more-sft", "rehearsed"}
-    rehearsed = rehearsal(Work(tmp_path, "smoke"))
-    assert "everyday" in {task.metadata["kind"] for task in rehearsed}
-    assert all(task.answer and task.metadata["split"] == "train" for task in rehearsed)
     assert set(load_results(runs / "optimiser-grid").history["condition"]) == {"OR-GIGPO", "GiGPO", "GRPO", "DAPO"}
 
     for name in STAGES:
@@ -47,6 +44,19 @@ def test_the_smoke_recipe_trains_records_installs_and_resumes(tiny_smolvlm, tmp_
     run_recipe(**options)
     with pytest.raises(peria.PeriaError, match="another profile"):
         run_recipe(["record"], tmp_path, into=tmp_path / "other")
+
+
+def test_a_rehearsed_task_keeps_its_truth_or_takes_the_demonstrated_reply(tmp_path, monkeypatch):
+    truths = {"everyday": None, "fact": "4.50", "line_colour": "red"}
+    picture = Image.new("RGB", (64, 64))
+    tasks = [
+        peria.Task(kind, "What is it?", [picture], truth, metadata={"kind": kind}) for kind, truth in truths.items()
+    ]
+    peria.evaluate(tasks, tmp_path / "explorations" / "own", policy=peria.ScriptedPolicy(["<answer>a dog</answer>"]))
+    monkeypatch.setattr(reinforcement, "breadth", lambda folder, scale: {"own": tasks})
+
+    rehearsed = reinforcement.rehearsal(Work(tmp_path))
+    assert {task.id: task.answer for task in rehearsed} == {"everyday": "a dog", "fact": "4.50"}
 
 
 def test_a_misspelt_stage_is_refused_before_any_work(tmp_path):
