@@ -22,24 +22,26 @@ from peria.tasks.generators.everyday import everyday_tasks
 from peria.tools import select
 from peria.training.sft import train_sft
 
-ON_A_MAP = {"stops": 26, "route": 17, "line_colour": 15, "same_line": 13, "left_right": 7, "above_below": 7}
-ON_A_MAP |= {"on_line": 7, "lines_at": 4, "changes": 3, "which_line": 2, "has_station": 2, "line_count": 2}
+ON_A_MAP = {"stops": 18, "route": 13, "line_colour": 19, "same_line": 12, "left_right": 10, "above_below": 10}
+ON_A_MAP |= {"on_line": 7, "lines_at": 4, "changes": 4, "which_line": 6, "has_station": 5, "line_count": 4}
 TOPICS: list[tuple[str, tuple[int, ...], int, dict[str, int], int]] = [
     # The family, its levels, how many pictures, the questions about each, and how many ways each is put.
     ("transit", (1, 2, 4), 12, ON_A_MAP, 1),
     ("path", (1, 2), 6, {"trace": 11, "wall": 6}, 1),
-    ("figure", (1, 2, 3), 50, {"outlines": 3, "crossings": 2, "touching": 2, "grid": 1, "ways": 2}, 5),
+    ("figure", (1, 2, 3), 50, {"outlines": 3, "crossings": 2, "touching": 2, "grid": 2, "ways": 2}, 5),
     ("probe", (1,), 6, {"count": 7, "tag_colour": 4, "code": 4}, 1),
     ("shapes", (1,), 3, {"lookalikes": 8}, 1),
-    ("document", (1, 2), 20, {"fact": 4, "heading": 1}, 1),
+    ("document", (1, 2), 16, {"fact": 4, "heading": 1}, 1),
     ("table", (1, 2), 6, {"cell": 4}, 1),
 ]
-EVERYDAY = 320
+EVERYDAY = 290
 OWN_TOOLS = ("image_crop", "text_ocr", "text_spotting", "structure", "ask_base")
 OFFERS = {OWN_TOOLS: 0.75, ("all",): 0.12, ("map",): 0.1, ("structure",): 0.02, ("all", "structure", "ask_base"): 0.01}
 """The tools on offer, and how often. Under the others, the agent learns to make do with what it has."""
+BY_EYE = ("line_colour", "left_right", "above_below")
+"""With the paper's tools these take several calls and the model's own sight, so they go to those offers more often."""
 LIMITS: dict[str, Any] = {"turn_tokens": 256, "observation_tokens": 768}
-SFT: dict[str, Any] = {"epochs": 1, "learning_rate": 1e-3, "batch": 8}
+SFT: dict[str, Any] = {"epochs": 1, "learning_rate": 1e-3, "batch": 6}
 
 
 def run(out: Location = "runs/recipe", profile: str = "laptop") -> Path:
@@ -120,7 +122,9 @@ def _dealt(tasks: list[Task]) -> dict[tuple[str, ...], list[Task]]:
     for task in tasks:
         ways = WAYS[task.metadata["kind"]]
         possible = [tools for tools in OFFERS if any(offered[tools].issuperset(needed) for _, needed in ways)]
-        (tools,) = random.Random(f"offer {task.id}").choices(possible, [OFFERS[tools] for tools in possible])
+        more = 5 if task.metadata["kind"] in BY_EYE else 1
+        weights = [OFFERS[tools] * (1 if "structure" in tools else more) for tools in possible]
+        (tools,) = random.Random(f"offer {task.id}").choices(possible, weights)
         dealt[tools].append(task)
     return dealt
 

@@ -49,6 +49,26 @@ WAYS: dict[str, list[Way]] = {
     "everyday": [_BASE, (own_look, ())],
 }
 """For each kind of question, its plans. The best comes first, and the next is tried if it cannot run or gets stuck."""
+AIMS = {
+    "route": "the legs",
+    "stops": "stops between",
+    "changes": "changes",
+    "same_line": "same line or not",
+    "line_colour": "line colour",
+    "which_line": "a line's name",
+    "lines_at": "number of its lines",
+    "on_line": "on that line or not",
+    "line_count": "all the lines",
+    "left_right": "left or right",
+    "above_below": "above or below",
+    "has_station": "present or not",
+    "trace": "a walk",
+    "wall": "wall or not",
+    "touching": "touching or not",
+    "grid": "rows and columns",
+}
+"""What is wanted, for kinds that share a tool. It opens the first thought and the last. A small model tells the
+kinds apart best straight after the question, and can then copy its own decision."""
 
 
 def scripted_teacher(tasks: Iterable[Task] = ()) -> ScriptedPolicy:
@@ -86,6 +106,8 @@ def _solve(case: Case, labels: Mapping[str, str]) -> Steps[str]:
     ways = [way for way in WAYS.get(case.kind, ()) if all(map(case.has, way[1]))]
     if ways:
         ways += [way for way in (_CHECK, _BASE) if way not in ways and all(map(case.has, way[1]))]
+    aim = f"Wanted: {AIMS[case.kind]}." if case.kind in AIMS else ""
+    case.opening = aim
     is_unanswerable = False
     for plan, _ in ways:
         # A question with options is answered with one of them, if only by the base's guess.
@@ -94,11 +116,13 @@ def _solve(case: Case, labels: Mapping[str, str]) -> Steps[str]:
         try:
             thought, answer = yield from plan(case)
         except Stuck as stuck:
-            case.setback = str(stuck)
+            case.opening = str(stuck)
             is_unanswerable = isinstance(stuck, Unanswerable)
         else:
-            return _answer(thought, answer, {} if plan in (ask_base, own_look) else labels)
-    return write_turn(case.setback or "I have no plan for this.", answer=CANNOT_TELL)
+            if plan in (ask_base, own_look):
+                return write_turn(thought, answer=answer)
+            return _answer(f"{aim} {thought}".strip(), answer, labels)
+    return write_turn(case.opening if ways else "I have no plan for this.", answer=CANNOT_TELL)
 
 
 def _answer(thought: str, answer: str, labels: Mapping[str, str]) -> str:

@@ -167,7 +167,7 @@ def test_the_stations_of_the_line_through_a_station_can_be_asked_for(city):
 def test_a_name_is_found_in_either_language_and_with_a_slip(city):
     assert stops(route(city, "Rue du Canal", "Ashfrd")) == [["Rue du Canal", "Birch Hill", "Ashfrd"]]
     assert route(city, "Harbour", "Elmund").text.endswith("No route: no station named Elmund was found.")
-    assert route(city, "Harbour", "Elmwoad").text.endswith("\nUnsure: the nearest name is Elmwood.")
+    assert route(city, "Harbour", "Elmwoad").text.splitlines()[0].endswith(" the nearest name is Elmwood.")
 
 
 def test_an_unknown_name_gets_no_route(city):

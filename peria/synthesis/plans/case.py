@@ -31,15 +31,15 @@ class Case:
     names: Mapping[str, str]
     trajectory: Trajectory
     base_model: str = LAPTOP_MODEL
-    setback: str = ""
-    """Why the last plan failed. It opens the next thought."""
+    opening: str = ""
+    """The next thought's first words: what is wanted, or why the last plan failed."""
 
     def has(self, tool: str) -> bool:
         return any(offered.name == tool for offered in self.trajectory.offered)
 
     def call(self, thought: str, tool: str, /, image_index: int = 0, **arguments: Any) -> Steps[Observation]:
-        thought = f"{self.setback} {thought}".strip()
-        self.setback = ""
+        thought = f"{self.opening} {thought}".strip()
+        self.opening = ""
         observation = yield write_turn(thought, Call(name=tool, arguments={"image_index": image_index, **arguments}))
         return _usable(observation)
 

@@ -12,7 +12,7 @@ def route(case: Case) -> Plan:
         f"Route Name: {leg['line']}\nDeparture Stop: {leg['stops'][0]}\nArrival Stop: {leg['stops'][-1]}"
         for leg in found.data["legs"]
     ]
-    return f"Changes: {found.data['changes']}.", "\n--\n".join(blocks)
+    return "Copy them.", "\n--\n".join(blocks)
 
 
 def stops(case: Case) -> Plan:
@@ -61,7 +61,7 @@ def check_the_name(case: Case) -> Plan:
     last = case.trajectory.turns[0].observation
     missing = re.search(r"named (.+?)(?: was found)?\.$", last.text if last else "")
     if missing is None:
-        raise Stuck(case.setback)
+        raise Stuck(case.opening)
     yield from locate(case, missing[1])
     raise Unanswerable("It is there, but on no line that was read.")
 
@@ -69,7 +69,7 @@ def check_the_name(case: Case) -> Plan:
 def direction(case: Case) -> Plan:
     found = yield from case.call("Compare them.", "compare_positions", first=case.names["a"], second=case.names["b"])
     side = found.data["across" if case.kind == "left_right" else "down"]
-    return f"{case.kind.replace('_', ' or ').capitalize()}: {side}.", side
+    return f"It is {side}.", side
 
 
 def tag_colour(case: Case) -> Plan:

@@ -20,7 +20,7 @@ def varied(task: Task, rng: random.Random) -> Task:
     task = _reworded(with_names(task), rng)
     options = _options(task, rng)
     is_stop_count = task.metadata["kind"] == "stops"
-    if options and rng.random() < (0.5 if is_stop_count else 0.12):
+    if options and rng.random() < (0.5 if is_stop_count else 0.16):
         return with_options(_framed(task, "choice ", rng), options, rng)
     if task.answer_type in ("route", "path") and task.metadata["split"] == "train" and rng.random() < 0.35:
         # As `peria ask` puts it, which knows no type of answer. No rule can score that.

@@ -46,12 +46,12 @@ def find_route(image: Picture, backends: BackendSettings, start: Phrase, end: Ph
     called = {stop: _name(network, stop) for stop in stops} | {stops[0]: start, stops[-1]: end}
     between = len(stops) - len(route) - 1
     rows = [f"Stops between: {between}. Changes: {len(route) - 1}."]
-    rows += [f"{line}: {called[ride[0]]} -> {called[ride[-1]]}" for line, ride in route]
     doubt = _doubt(network, route, stops)
     if min(start_score, end_score) < SURE:
         doubt = f"the nearest name is {_name(network, stops[0] if start_score < end_score else stops[-1])}"
     if doubt:
-        rows.append(f"Unsure: {doubt}.")
+        rows[0] += f" Unsure: {doubt}."  # After the legs, a small model would copy it as one more.
+    rows += [f"{line}: {called[ride[0]]} -> {called[ride[-1]]}" for line, ride in route]
     legs = [{"line": line.name, "colour": line.colour, "stops": [*map(called.get, ride)]} for line, ride in route]
     data = {"legs": legs, "stops_between": between, "changes": len(route) - 1, "doubt": doubt}
     shapes = [_path(network, line, ride, line.name) for line, ride in route] + _points(network, stops)
