@@ -74,11 +74,10 @@ def matrix_product_rate():
     return 2 * 2048**3 / min(times) / 1e9
 
 
-def plain(sample):
-    """One sample of every task. Episodes run one at a time, so the four parts add up to the workload."""
+def plain(part):
     settings = workload.settings()
     policy = PlainPolicy(load_model(settings), Encoder.load(settings), settings)
-    episodes = [workload.roll_out(policy, [attempt]) for attempt in workload.attempts([sample])]
+    episodes = [workload.roll_out(policy, [(task.problem, 0)]) for task in workload.part_of_tasks(part)]
     return {
         "question_seconds": [seconds for seconds, _ in episodes],
         "generated_tokens": sum(workload.tokens(trajectories) for _, trajectories in episodes),

@@ -59,11 +59,12 @@ def main():
     ours = raw["ours"]["seconds"]
     plain_questions = [part["question_seconds"] for part in raw["plain"]]
     our_update = [time + raw["our_update"]["image_seconds"] for time in raw["our_update"]["seconds"]]
+    parts_in_all = len(quarters) * workload.SAMPLES
     sides = {
-        "plain_loop": ([len(quarters) * sum(times) for times in plain_questions], ours),
+        "plain_loop": ([parts_in_all * sum(times) for times in plain_questions], ours),
         "vllm": (raw["vllm"]["seconds"], ours) if python else None,
         "latency": ([median(times) for times in plain_questions], [median(raw["ours"]["question_seconds"])]),
-        "update": ([len(quarters) * time for time in seconds("plain_update")], our_update),
+        "update": ([parts_in_all * time for time in seconds("plain_update")], our_update),
         "sft": (seconds("stock_sft"), seconds("our_sft")),
     }
     ratios = {name: pair and round(median(pair[0]) / median(pair[1]), 2) for name, pair in sides.items()}

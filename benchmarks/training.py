@@ -18,9 +18,10 @@ from peria.training.loss import backward, plain_backward, to_rollout
 SFT_TASKS, EPOCHS, BATCH, RANK = 8, 2, 4, 16
 
 
-def rollouts(encoder):
+def rollouts(encoder, wanted=None):
     """No advantage is 0, so none is skipped: the worst case for us, and the same work for the plain side."""
     stored = peria.load_run(workload.WORK / "rollouts")
+    stored = [rollout for rollout in stored if wanted is None or (rollout.task_id, rollout.attempt) in wanted]
     return [to_rollout(rollout, [(-1) ** rollout.attempt] * len(rollout.turns), encoder) for rollout in stored]
 
 
@@ -40,10 +41,11 @@ def our_update(repeats):
 
 
 def plain_update(part):
-    """A quarter of the trajectories, on the model as transformers loads it."""
+    """On the model as transformers loads it."""
     encoder = Encoder.load(workload.settings())
     network = Network(trainable_model(workload.settings()), encoder, fast_linear=False)
-    return {"seconds": timed(update, network, plain_backward, rollouts(encoder)[part :: workload.SAMPLES])[0]}
+    wanted = {(task.id, 0) for task in workload.part_of_tasks(part)}
+    return {"seconds": timed(update, network, plain_backward, rollouts(encoder, wanted))[0]}
 
 
 def teacher_run():

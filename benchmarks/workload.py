@@ -15,7 +15,7 @@ from peria.policies.export import budget_processor, export_model
 TASKS = int(os.environ.get("BENCH_TASKS") or 16)
 SAMPLES = 4
 WORK = HERE.parent / "runs" / "bench" / f"{TASKS}-tasks"
-KINDS = ["line_colour", "left_right", "line_colour", "above_below"]
+KINDS = ["route", "stops", "line_colour", "left_right"]
 
 # Every side pays for its own image features.
 network.STORED_TOKENS = 0
@@ -24,7 +24,8 @@ network.STORED_TOKENS = 0
 def settings(**options):
     """In float32 throughout, so that no side gains by rounding."""
     common = {"profile": "laptop", "precision": "float32", "temperature": 1.0, "batch_size": TASKS * SAMPLES}
-    return settings_from(common | options)
+    # One stray call of a tiled `ask_base` would take longer than all the other episodes.
+    return settings_from(common | {"backends": {"base_tiles": False}} | options)
 
 
 def tasks():
@@ -36,13 +37,20 @@ def attempts(samples=range(SAMPLES)):
     return [(task.problem, sample) for task in tasks() for sample in samples]
 
 
+def part_of_tasks(part):
+    """A quarter of the tasks. The plain sides share nothing between episodes, so one sample of each stands for four."""
+    size = TASKS // SAMPLES
+    return tasks()[part * size : (part + 1) * size]
+
+
 def warm_tools():
-    """Read and shrink every map once, so that OCR is equally warm for every side. Returns the seconds."""
+    """Read and shrink every map once, so that the tools are equally warm for every side. Returns the seconds."""
 
     def warm():
         for task in tasks():
             sandbox = peria.Sandbox(task.images)
             sandbox.call("text_spotting", image_index=0)
+            sandbox.call("trace_line", image_index=0)
             sandbox.pictures[0].view(0, settings().image_side)
 
     return timed(warm)[0]

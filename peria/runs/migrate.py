@@ -81,7 +81,7 @@ def upgraded(recipe: dict[str, Any], out: Path) -> dict[str, Any]:
         recipe["model"], recipe["adapter_digest"] = recipe["base"]
         recipe["cuts"] = "too_long" not in recipe  # Long demonstrations were cut, and none was reworded.
     else:
-        recipe = {"anchor": "after", "kl": 0.0, "label_images": True, **recipe}
+        recipe = {"anchor": "after", "branch": False, "kl": 0.0, "label_images": True, **recipe}
         recipe["rewards"] = {name: term is not None for name, term in recipe.get("rewards", {}).items()}
         recipe["backends"] = {"base_tiles": False} | recipe.get("backends", {})
         recipe.pop("estimator", None)  # A hash of bytecode.

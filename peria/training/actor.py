@@ -1,7 +1,8 @@
 """A language model as the RL loop's learner. It samples in this process, on a vLLM server or on Ray workers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from accelerate.utils import gather_object
 
 from peria.agent.rollouts import rollouts
 from peria.agent.workers import packed, unpacked
-from peria.agent.workspace import Plan, Strategy, Workspace
+from peria.agent.workspace import Plan, Strategy, Workspace, play
 from peria.errors import ModelError
 from peria.outputs import Output
 from peria.policies import Policy
@@ -20,7 +21,7 @@ from peria.policies.engine.network import Network
 from peria.policies.engine.sampler import Sampler
 from peria.policies.local import LocalPolicy
 from peria.policies.vllm import VllmPolicy
-from peria.records import Task, Trajectory
+from peria.records import Fork, Task, Trajectory, Turn
 from peria.runs.writing import RunWriter
 from peria.settings import Settings
 from peria.tasks.identity import fingerprints
@@ -29,10 +30,12 @@ from peria.tools import select
 from peria.training.adapters import copy_of, save_adapter, swap_weights
 from peria.training.advantages import Group
 from peria.training.checkpoints import is_large
-from peria.training.loop import task_of
+from peria.training.loop import branch_turn, task_of
 from peria.training.loss import backward, divergence, packed_logprobs, to_rollout
 from peria.training.measures import credit_of
 from peria.training.optimisers import LoopOptions
+
+Prefix = tuple[Fork, list[Turn]]
 
 
 @dataclass
@@ -63,9 +66,15 @@ class Actor:
     def sample(self, draws: range) -> dict[int, Group]:
         size = self.options["group"]
         tasks = {draw: task_of(draw, self.tasks, self.settings.seed) for draw in draws}
-        attempts = [(tasks[draw], draw * size + member) for draw in self._own_share(draws) for member in range(size)]
+        first = range(1 if self.options["branch"] else size)
+        own = self._own_share(draws)
+        made = self._run([(tasks[draw], draw * size + member) for draw in own for member in first], Strategy())
+        if self.options["branch"]:
+            prefixes = {trunk.attempt // size: self._prefix(trunk, trunk.attempt // size) for trunk in made}
+            others = [(tasks[draw], draw * size + member) for draw in own for member in range(1, size)]
+            made += self._run(others, Strategy(partial(_branched, prefixes, size)))
         groups: dict[int, Group] = {draw: [] for draw in draws}
-        for rollout in self._run(attempts, Strategy()):
+        for rollout in made:
             rollout.offered = self.tools
             groups[rollout.attempt // size].append(rollout)
         return groups
@@ -121,6 +130,11 @@ class Actor:
             finished = [unpacked(message) for message in gather_object([packed(rollout) for rollout in finished])]
         return sorted(finished, key=lambda rollout: (rollout.attempt, rollout.task_id))
 
+    def _prefix(self, trunk: Trajectory, draw: int) -> Prefix:
+        shared = trunk.turns[: branch_turn(draw, len(trunk.turns), self.settings.seed)]
+        turns = [turn.model_copy(update={"observation": None}) for turn in shared]  # Pictures stay in this process.
+        return Fork(trajectory=trunk.id, turn=len(turns)), turns
+
     def _own_share(self, items: Sequence[Any]) -> Sequence[Any]:
         return items[self.processes.process_index :: self.processes.num_processes]
 
@@ -145,6 +159,19 @@ class Actor:
 
 def too_many_failures(which: str, example: Trajectory) -> ModelError:
     return ModelError(f"{which} failed, such as {example.id}: {example.error} Mend that, and run it again to resume.")
+
+
+def _branched(prefixes: Mapping[int, Prefix], size: int, workspace: Workspace) -> Plan:
+    """Take the group's shared turns, as they were sampled, and go on from there. Their calls run again."""
+    origin, turns = prefixes[workspace.attempt // size]
+    episode = workspace.start(forked_from=origin)
+    for turn in turns:
+        played = yield from play(episode, turn.text)
+        played.token_ids = turn.token_ids
+        played.logprobs = turn.logprobs
+        played.tokens = turn.tokens
+    yield [episode]
+    return episode.trajectory
 
 
 def _greedily(workspace: Workspace) -> Plan:

@@ -17,7 +17,7 @@ import torch
 from peria.errors import PeriaError
 from peria.records import Credit, Task
 from peria.training.advantages import Group
-from peria.training.measures import credit_of, is_flat, measures
+from peria.training.measures import credit_of, is_flat, measures, shared_turns
 from peria.training.optimisers import LoopOptions, advantages_under
 from peria.training.rewards import reward_terms
 
@@ -86,7 +86,9 @@ def assign_credit(group: Group, options: LoopOptions, update: int, draw: int) ->
     # 3. Give each turn its advantage.
     step_groups, advantages = advantages_under(group, rewards, options)
     numbers = {tuple(step): number for number, steps in enumerate(step_groups) for step in steps}
+    shared = max(map(shared_turns, group))
     for index, rollout in enumerate(group):
+        advantages[index][:shared] = [0.0] * shared  # What all did alike explains no difference between them.
         compared = [numbers.get((index, turn)) for turn in range(len(rollout.turns))]
         rollout.credit = Credit(
             update=update, group=draw, rewards=terms[index], advantages=advantages[index], step_groups=compared
@@ -125,6 +127,11 @@ def schedule(progress: float) -> float:
     warm_up = progress / WARM_UP
     cosine = (1 + math.cos(math.pi * progress)) / 2
     return min(warm_up, cosine)
+
+
+def branch_turn(draw: int, turns: int, seed: int) -> int:
+    """How many of the first rollout's turns its group shares. With 0 the group is an ordinary one."""
+    return random.Random(f"{seed}/branch/{draw}").randrange(max(turns, 1))
 
 
 def task_of(draw: int, tasks: Sequence[Task], seed: int) -> Task:

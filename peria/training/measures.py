@@ -18,6 +18,11 @@ def rewards_of(group: Group) -> list[float]:
     return [sum(credit_of(rollout).rewards.values()) for rollout in group]
 
 
+def shared_turns(rollout: Trajectory) -> int:
+    """How many of its turns were taken over from another rollout, and not sampled."""
+    return rollout.forked_from.turn if rollout.forked_from else 0
+
+
 def is_flat(group: Group) -> bool:
     """Whether all its rewards are equal, so that A_E is 0."""
     return len(set(rewards_of(group))) < 2
@@ -40,6 +45,7 @@ def measures(groups: Sequence[Group], tools: Sequence[str]) -> dict[str, float |
         **{f"reward/{name}": _mean(credit.rewards[name] for credit in credits) for name in term_names},
         "accuracy": _mean(bool(rollout.score and rollout.score.correct) for rollout in rollouts),
         "turns": _mean(len(rollout.turns) for rollout in rollouts),
+        "sampled_tokens": sum(turn.tokens or 1 for each in rollouts for turn in each.turns[shared_turns(each) :]),
         "out_of_tokens": _mean(rollout.ending == "out_of_tokens" for rollout in rollouts),
         "calls": _mean(len(names) for names in calls),
         **{f"calls/{tool}": _mean(names.count(tool) for names in calls) for tool in tools},

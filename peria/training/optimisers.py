@@ -39,6 +39,7 @@ class LoopOptions(TypedDict, total=False):
         updates: How many batches to learn from.
         prompts: Tasks in a batch. The profile may give another default, as for the learning rate.
         group: Rollouts of each task.
+        branch: Let a group's rollouts share the first one's turns, up to one that is drawn at random.
         minibatches: Gradient steps for each batch.
         learning_rate: Its peak.
         validate_every: Updates between validations. The start and the end are always measured.
@@ -58,6 +59,7 @@ class LoopOptions(TypedDict, total=False):
     updates: Annotated[int, Field(8, gt=0)]
     prompts: Annotated[int, Field(16, gt=0)]
     group: Annotated[int, Field(4, gt=0)]
+    branch: Annotated[bool, Field(False)]
     minibatches: Annotated[int, Field(1, gt=0)]
     learning_rate: Annotated[float, Field(1e-4, gt=0)]
     validate_every: Annotated[int, Field(4, gt=0)]

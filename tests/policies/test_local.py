@@ -66,7 +66,7 @@ def test_placeholders_are_never_sampled(tiny_model):
 def test_the_packed_linear_layer_equals_torchs(monkeypatch):
     if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(cpu, "relative_time", lambda dtype: 0)
+    monkeypatch.setattr(cpu, "relative_time", lambda dtype, rows: 0)
     layer, inputs = torch.nn.Linear(96, 64).requires_grad_(False), torch.randn(2, 5, 96, requires_grad=True)
     results = []
     for _ in range(2):
@@ -102,9 +102,9 @@ def test_the_laptop_model_answers_as_generate_does_and_is_right():
 
 @pytest.mark.model
 def test_the_half_precision_tower_gives_the_same_features_within_rounding(monkeypatch):
-    if cpu.relative_time(torch.bfloat16) == torch.inf:
+    if cpu.relative_time(torch.bfloat16, cpu.MANY_ROWS) == torch.inf:
         pytest.skip("this CPU does not compute in bfloat16")
-    monkeypatch.setattr(cpu, "relative_time", lambda dtype: 0)
+    monkeypatch.setattr(cpu, "relative_time", lambda dtype, rows: 0)
     monkeypatch.setattr(network, "STORED_TOKENS", 0)
     settings = settings_from({"adapter": "none", "image_side": 512, "device": "cpu"})
     model = load_model(settings)
@@ -118,9 +118,9 @@ def test_the_half_precision_tower_gives_the_same_features_within_rounding(monkey
 
 @pytest.mark.model
 def test_a_training_pass_in_bfloat16_gives_the_same_gradient_within_rounding(monkeypatch):
-    if cpu.relative_time(torch.bfloat16) == torch.inf:
+    if cpu.relative_time(torch.bfloat16, cpu.MANY_ROWS) == torch.inf:
         pytest.skip("this CPU does not compute in bfloat16")
-    monkeypatch.setattr(cpu, "relative_time", lambda dtype: 0)
+    monkeypatch.setattr(cpu, "relative_time", lambda dtype, rows: 0)
     settings = settings_from({"device": "cpu"})
     student = trainable_model(settings)
     encoder = Encoder.load(settings)

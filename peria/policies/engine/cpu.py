@@ -15,6 +15,10 @@ from torch import nn
 for _cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_cache_size, "96")
 
+FEW_ROWS = 32
+MANY_ROWS = 256
+"""Products the size of a decode step and of a prompt. On AMD's Zen 3, oneDNN wins the first and loses the second."""
+
 
 def _product(inputs: torch.Tensor, weight: torch.Tensor, bias: Any = None, gelu: bool = False) -> torch.Tensor:
     name, form = ("gelu", "tanh") if gelu else ("none", "")
@@ -59,6 +63,8 @@ class PackedLinear(nn.Linear):
             return super().forward(inputs)
         if torch.is_autocast_enabled("cpu"):
             inputs = inputs.to(torch.get_autocast_dtype("cpu"))
+        elif inputs.numel() >= MANY_ROWS * self.in_features and relative_time(torch.float32, MANY_ROWS) > 1:
+            return super().forward(inputs)
         if inputs.requires_grad and torch.is_grad_enabled():
             result: torch.Tensor = _FrozenProduct.apply(inputs, self)
             return result
@@ -69,7 +75,7 @@ def accelerate(model: nn.Module) -> None:
     """Turn the model's large linear layers into packed ones, in place, if that pays on this CPU."""
     for layer in model.modules():
         is_large = type(layer) in (nn.Linear, PackedLinear) and min(layer.weight.shape) >= 64  # type: ignore[arg-type]
-        if is_large and layer.weight.device.type == "cpu" and relative_time(torch.float32) < 1.1:
+        if is_large and layer.weight.device.type == "cpu" and relative_time(torch.float32, FEW_ROWS) < 1.1:
             layer.__class__ = PackedLinear
             layer.copies = {}  # type: ignore[assignment]
 
@@ -78,13 +84,13 @@ def bfloat16_pays(tower: Any, side: int) -> bool:
     """Having bfloat16 is not enough: AMD's Zen 4 is twice as fast in it, and a Xeon without AMX is slower."""
     config = tower.config
     is_large = (side // config.patch_size) ** 2 * config.hidden_size >= 1024 * 512  # A small tower stays exact.
-    return is_large and config.hidden_act == "gelu_pytorch_tanh" and relative_time(torch.bfloat16) < 0.8
+    return is_large and config.hidden_act == "gelu_pytorch_tanh" and relative_time(torch.bfloat16, MANY_ROWS) < 0.8
 
 
 @cache
-def relative_time(dtype: torch.dtype) -> float:
-    """oneDNN's time for a typical product in this type, over torch's in float32. Infinite if it fails or is wrong."""
-    rows, columns, outputs = (32, 576, 1536) if dtype == torch.float32 else (256, 768, 768)
+def relative_time(dtype: torch.dtype, rows: int) -> float:
+    """oneDNN's time for a product of these rows and type, over torch's in float32. Infinite if it fails or is wrong."""
+    columns, outputs = (576, 1536) if rows == FEW_ROWS else (768, 768)
     generator = torch.Generator().manual_seed(0)
     inputs = torch.randn(rows, columns, generator=generator)
     weight = torch.randn(outputs, columns, generator=generator)

@@ -21,12 +21,12 @@ from peria.identity import function_digest
 from peria.outputs import Location, Output
 from peria.policies.encoder import Encoding
 from peria.protocol import parse_turn, write_turn
-from peria.records import Score, Task, Trajectory, Turn
+from peria.records import Fork, Score, Task, Trajectory, Turn
 from peria.training.advantages import Group
 from peria.training.lab.environments import ENVIRONMENTS
 from peria.training.lab.grid import Grid, conditions_of, run_grid
 from peria.training.lab.results import Results
-from peria.training.loop import Log, reinforce, task_of
+from peria.training.loop import Log, branch_turn, reinforce, task_of
 from peria.training.loss import Rollout, clipped_loss, divergence
 from peria.training.measures import credit_of
 from peria.training.optimisers import LoopOptions, explains_loop_options, loop_options
@@ -118,8 +118,23 @@ class TablePolicy:
         size = self.options["group"]
         for draw in draws:
             task = task_of(draw, self.environment.split("train"), self.seed)
-            groups[draw] = [self.roll_out(task, draw * size + member, choose, self.rng) for member in range(size)]
+            attempts = range(draw * size, (draw + 1) * size)
+            if self.options["branch"]:
+                groups[draw] = self._branched(task, draw, attempts, choose)
+            else:
+                groups[draw] = [self.roll_out(task, attempt, choose, self.rng) for attempt in attempts]
         return groups
+
+    def _branched(self, task: Task, draw: int, attempts: range, choose: Callable[[int], int]) -> Group:
+        """The others make the first rollout's first moves again, and the tools have the same luck in all."""
+        luck = self.rng.random()
+        trunk = self.roll_out(task, attempts[0], choose, random.Random(luck))
+        moves = [move for _, move in self.choices[trunk.id]]
+        shared = moves[: branch_turn(draw, len(moves), self.seed)]
+        branches = [self.roll_out(task, attempt, choose, random.Random(luck), shared) for attempt in attempts[1:]]
+        for branch in branches:
+            branch.forked_from = Fork(trajectory=trunk.id, turn=len(shared))
+        return [trunk, *branches]
 
     def backward(self, groups: Sequence[Group]) -> dict[str, float]:
         choices = []
@@ -142,14 +157,16 @@ class TablePolicy:
         rollouts = [self.roll_out(task, 0, likeliest.__getitem__, rng) for task in self.environment.split("test")]
         return {"accuracy": fmean(rollout.answer == rollout.truth for rollout in rollouts), "errors": 0}
 
-    def roll_out(self, task: Task, attempt: int, choose: Callable[[int], int], rng: random.Random) -> Trajectory:
+    def roll_out(
+        self, task: Task, attempt: int, choose: Callable[[int], int], rng: random.Random, shared: Sequence[int] = ()
+    ) -> Trajectory:
         """After its last call it must answer. That is no choice, so nothing is learned from it."""
         episode = self.environment.begin(task, rng)
         rollout = Trajectory(id=f"{task.id}#{attempt}", task_id=task.id, question=task.question, prompt=task.question)
         choices = self.choices[rollout.id] = []
-        for _ in range(TOOL_TURNS):
+        for turn in range(TOOL_TURNS):
             row = self.rows.setdefault(episode.state, len(self.rows))
-            move = choose(row)
+            move = shared[turn] if turn < len(shared) else choose(row)
             choices.append((row, move))
             if move == self.environment.calls:
                 break
