@@ -1,6 +1,7 @@
 """The notebooks as programs: copying them out for a user, and running them to draw every figure."""
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from peria.runs.reading import shipped
 NEEDS_MODEL = "needs-model"
 """Cells with this tag only demonstrate. They are left out, so that figures are drawn quickly and offline."""
 _SWITCHES = ("compute", "lesson", "recipe")
+_LINK_INTO_THE_CHECKOUT = re.compile(rb"\[([^\]]*)\]\(\.\./(?!notebooks/)[^)]*\)")
+"""The source is not copied, so such a link keeps only its words."""
 
 
 def switch(value: object) -> bool:
@@ -50,7 +53,8 @@ def copy_out(folder: Path) -> None:
     for notebook in shipped_notebooks():
         _add(folder / notebook.name, notebook.read_bytes().replace(b"](../docs/", b"](docs/"))
     for page in shipped("docs").glob("*.*") if folder.resolve() != shipped("notebooks").resolve() else ():
-        _add(folder / "docs" / page.name, page.read_bytes().replace(b"](../notebooks/", b"](../"))
+        content = _LINK_INTO_THE_CHECKOUT.sub(rb"\1", page.read_bytes()) if page.suffix == ".md" else page.read_bytes()
+        _add(folder / "docs" / page.name, content.replace(b"](../notebooks/", b"](../"))
     # The index marks the copy as usable, so it goes last.
     for file in sorted(shipped("data/runs").rglob("*.*"), key=lambda path: path.name == "studies.json"):
         _add(folder / "recorded" / file.relative_to(shipped("data/runs")), file.read_bytes())

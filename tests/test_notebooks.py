@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import nbformat
@@ -78,6 +79,13 @@ def test_lab_copies_what_is_missing_and_keeps_a_users_edits(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     assert mine.read_text() == "mine" and len(list(tmp_path.glob("*.ipynb"))) == len(shipped_notebooks())
     assert peria.load_run(peria.recorded("agent")).folder.resolve().is_relative_to(tmp_path.resolve())
+
+
+def test_every_link_in_the_copied_manual_leads_somewhere(tmp_path):
+    copy_out(tmp_path)
+    text = "".join(page.read_text() for page in (tmp_path / "docs").glob("*.md"))
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert len(links) > 50 and [link for link in links if not (tmp_path / "docs" / link).exists()] == []
 
 
 @pytest.mark.parametrize("flags", [[], ["--port=8899", "--allow-root"]])
