@@ -16,11 +16,13 @@ FAMILIES = {
 }
 
 
-def main(out: Path) -> None:
+def main(out: Path, adapter: str = "laptop", tiles: bool = True) -> None:
+    """Then its base, which takes a minute a picture with its makers' tiles."""
     tasks = []
     for family, (count, kinds, per_image) in FAMILIES.items():
         tasks += peria.load_tasks(peria.generate(family, count, SEED, out / family, kinds=kinds, per_image=per_image))
-    print(peria.report(peria.evaluate(tasks, out / "run")))
+    print(peria.report(peria.evaluate(tasks, out / "run", adapter=adapter)))
+    print(peria.report(peria.evaluate(tasks, out / "base", mode="direct", image_side=None if tiles else 512)))
 
 
 if __name__ == "__main__":
