@@ -61,5 +61,5 @@ def add_skill(
         old = rename_stations(recipe.teach(tasks, offered, folder, profile), folder / "renamed")
         runs = [old, *[shown] * (1 if profile == "smoke" else math.ceil(LEAST_SHOWINGS / count))]
         sizes = recipe.LIMITS | recipe.SFT
-        sizes["learning_rate"] /= 2  # The start is good already.
+        sizes["learning_rate"] /= 8  # A higher rate loses wordings that the rehearsal leaves out.
         return train_sft(runs, folder / "adapter", adapter="laptop", tools=offered, profile=profile, **sizes)
