@@ -96,12 +96,12 @@ def generated_tasks(folder: Path, split: str, scale: float) -> list[Task]:
     return [phrasing.varied(task, random.Random(task.id)) for task in tasks]
 
 
-def training_tasks(folder: Path, scale: float) -> list[Task]:
+def training_tasks(folder: Path, scale: float, least_everyday: int = 1) -> list[Task]:
     """The topics; questions that no tool helps with; and questions on which the first tool finds nothing."""
     rng = random.Random(0)
     tasks = generated_tasks(folder, "train", scale)
     drawings = list(dict.fromkeys(task.images[0] for task in tasks))
-    everyday = everyday_tasks(max(1, round(EVERYDAY * scale)), drawings, rng)
+    everyday = everyday_tasks(max(least_everyday, round(EVERYDAY * scale)), drawings, rng)
 
     named = [task for task in tasks if task.metadata["family"] in ("transit", "path") and task.metadata["names"]]
     named = [task for task in named if task.metadata["kind"] != "has_station"]

@@ -21,7 +21,9 @@ from peria.training.sft import train_sft
 
 REHEARSED = 0.1
 """The share of the recipe's tasks that is shown again."""
-LEAST_SHOWINGS = 80
+EVERYDAY = 150
+"""More than a tenth of these, or the new tool would be called for any question that is unfamiliar."""
+LEAST_SHOWINGS = 60
 """A few new demonstrations are repeated until there are this many, or the rehearsal would drown them."""
 
 
@@ -56,8 +58,11 @@ def add_skill(
         if not count:
             raise RunError(f"No attempt in {shown.folder} is right; read them with `peria view`, or give others.")
 
-        tasks = recipe.training_tasks(folder / "tasks", 0.0 if profile == "smoke" else REHEARSED)
-        tasks = tasks[:: len(tasks) // 3] if profile == "smoke" else tasks
+        if profile == "smoke":
+            tasks = recipe.training_tasks(folder / "tasks", 0.0)
+            tasks = tasks[:: len(tasks) // 3]
+        else:
+            tasks = recipe.training_tasks(folder / "tasks", REHEARSED, EVERYDAY)
         old = rename_stations(recipe.teach(tasks, offered, folder, profile), folder / "renamed")
         runs = [old, *[shown] * (1 if profile == "smoke" else math.ceil(LEAST_SHOWINGS / count))]
         sizes = recipe.LIMITS | recipe.SFT
