@@ -11,7 +11,6 @@ from benchmarks import workload
 from benchmarks.common import HERE, save
 from peria.images import load_image
 from peria.policies.encoder import Encoder
-from peria.policies.engine.cpu import accelerate
 from peria.policies.loading import load_model
 
 
@@ -30,9 +29,7 @@ def main():
     family = Encoder.load(settings).family
     picture = load_image(workload.tasks()[0].images[0]).resize((512, 512))
     plain = load_model(settings)
-    packed = copy.deepcopy(plain)
-    accelerate(packed)
-    models = {"torch": plain, "onednn": packed, "int8": in_int8(plain), "int8 but fc2": in_int8(plain, ("fc2",))}
+    models = {"torch": plain, "int8": in_int8(plain), "int8 but fc2": in_int8(plain, ("fc2",))}
     exact = family.features(plain, picture)
     results = {"threads": torch.get_num_threads()}
     for name, model in models.items():
