@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -52,6 +54,10 @@ def _as_one_line(message: Warning | str, *place: object, **line: object) -> str:
 
 def main() -> None:
     warnings.formatwarning = _as_one_line
+    if sys.argv[1:2] == ["ask"]:
+        # One question is over before garbage matters, and the collector would keep walking torch's modules.
+        gc.disable()
+        atexit.register(gc.freeze)
     try:
         sys.exit(app(standalone_mode=False, args=sys.argv[1:] or ["--help"]))
     except PeriaError as error:
@@ -64,6 +70,8 @@ def main() -> None:
         if not hasattr(error, "format_message"):  # A usage error has it, whichever click typer brings.
             raise
         cause = f"{error.format_message()} See peria --help."
+    finally:
+        gc.enable()
     from peria.viz.text import printable
 
     sys.exit("peria: " + printable(" ".join(cause.split())))
