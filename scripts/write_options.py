@@ -1,10 +1,15 @@
-"""Carry `Settings`, where each option is declared, to the keywords, the flags and the manual. Run it after a change."""
+"""Carry each option to the keywords and the flags, and docstrings to the reference pages. Run it after a change."""
 
+import inspect
 import re
 import typing
 from pathlib import Path
 
+import peria
+from peria.runs.failures import MEANINGS
 from peria.settings import MAIN_SETTINGS, OPERATIONAL, PROFILES, Settings
+from peria.strategies import STRATEGIES
+from peria.strategies.few_shot import worked_examples
 
 ROOT = Path(__file__).parent.parent
 FIELDS = Settings.model_fields
@@ -35,11 +40,12 @@ def flags():
 
 
 def table(names):
-    rows = ["", "| Setting | Default | On a laptop | Meaning |", "|---|---|---|---|"]
+    rows = ["", "| Setting | Default | Meaning |", "|---|---|---|"]
     for name in names:
-        default = FIELDS[name].default if name != "profile" and name != "model" else None
-        on_laptop = PROFILES["laptop"].get(name) if name != "model" else None
-        rows.append(f"| `{name}` | {_shown(default)} | {_shown(on_laptop)} | {FIELDS[name].description} |")
+        default = _shown(FIELDS[name].default) if name not in ("profile", "model") else ""
+        if name in PROFILES["laptop"] and name != "model":
+            default += f"; laptop {_shown(PROFILES['laptop'][name])}"
+        rows.append(f"| `{name}` | {default} | {FIELDS[name].description} |")
     return [*rows, ""]
 
 
@@ -51,11 +57,34 @@ def _shown(value):
     return f"{value:,g}" if isinstance(value, int | float) and not isinstance(value, bool) else ""
 
 
+def strategies():
+    rows = ["", "| Name | Arguments | What it does |", "|---|---|---|"]
+    for name, plan in STRATEGIES.items():
+        parameters = inspect.signature(worked_examples if name == "few_shot" else plan).parameters.values()
+        arguments = [f"`{each.name}={each.default}`" for each in parameters if each.default is not each.empty]
+        rows.append(f"| `{name}` | {', '.join(arguments)} | {inspect.getdoc(plan)} |")
+    return [*rows, ""]
+
+
+def failure_classes():
+    return ["", *(f"- **{name}.** {meaning}" for name, meaning in MEANINGS.items()), ""]
+
+
+def public_names():
+    """Each with the first sentence of its docstring."""
+    documented = {name: getattr(peria, name) for name in sorted(peria.__all__, key=str.lower)}
+    firsts = {name: re.split(r"(?<=\.)\s", inspect.getdoc(each))[0] for name, each in documented.items()}
+    return ["", *(f"- `{name}`: {first}" for name, first in firsts.items()), ""]
+
+
 def texts():
     """Each file as it should be. A generated part stands between `begin NAME` and `end NAME`."""
     parts = {
         "peria/api/keywords.py": {"keywords": keywords()},
         "peria/cli/flags.py": {"flags": flags()},
+        "docs/python.md": {"names": public_names()},
+        "docs/scoring.md": {"classes": failure_classes()},
+        "docs/strategies.md": {"strategies": strategies()},
         "docs/settings.md": {
             "settings": table(name for name in FIELDS if name not in OPERATIONAL),
             "operation": table(name for name in FIELDS if name in OPERATIONAL),

@@ -24,7 +24,7 @@ OTHER = "other"
 MEANINGS = {
     FORMAT: "It gave no answer, and its last turn could not be parsed.",
     RAN_OUT: "It gave no answer before its turns or tokens ran out.",
-    NOT_AN_OPTION: "Its answer names none of the options.",
+    NOT_AN_OPTION: "Its answer names none of the options, or several. A yes-or-no or either-or question has two.",
     EMPTY_RESULT: "A tool found nothing, and it answered without getting a result from that tool afterwards.",
     INDUCED: "Its answer is what a tool read or counted, and no tool gave the truth.",
     OMISSION: "The reference solved the task with a tool that it never called.",

@@ -5,7 +5,7 @@ from peria.strategies.steps import remark, said, with_note
 
 
 def zero_shot(workspace: Workspace) -> Plan:
-    """Answer at once."""
+    """Answer at once, without tools."""
     episode = workspace.start("answer", mode="direct", system="")
     add_note(episode, "Give the answer alone, with no explanation.")
     yield [episode]

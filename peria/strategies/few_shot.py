@@ -26,7 +26,7 @@ class Example(BaseModel):
 
 
 def few_shot(workspace: Workspace, examples: Sequence[Example]) -> Plan:
-    """Show worked trajectories, then run the plain loop."""
+    """Show right trajectories of a run, by default the recorded demonstrations. None is of a picture under test."""
     episode = workspace.start("answer")
     show_examples(episode, examples)
     yield [episode]

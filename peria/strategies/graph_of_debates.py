@@ -16,7 +16,7 @@ WEIGH = (
 
 
 def graph_of_debates(workspace: Workspace, debaters: Count = 3, temperature: Temperature = 0.7) -> Plan:
-    """Claims support or refute one another, tool results weigh more, and the best-supported cluster answers."""
+    """A claim counts 1 for its answer, and each body of tool results 3 for or against, as the reviewer finds."""
     claims = opening_positions(workspace, debaters, temperature)
     yield claims
     clusters = group_by_answer(workspace.problem, claims)

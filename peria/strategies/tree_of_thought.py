@@ -10,7 +10,7 @@ LOWEST_RATING = 0.3
 def tree_of_thought(
     workspace: Workspace, breadth: Count = 2, beam: Count = 1, expansions: Count = 8, temperature: Temperature = 0.7
 ) -> Plan:
-    """Branch on each step, rate the branches, and extend the best. Those set aside stay open for backtracking."""
+    """Branch on each step, rate the branches, and extend the best. Under 3 of 10 is a dead end, and it backtracks."""
     root = workspace.start("root", temperature=temperature)
     frontier = [root]  # Unfinished nodes, the most promising first.
     answered: list[Episode] = []

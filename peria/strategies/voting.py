@@ -12,7 +12,7 @@ def self_consistency(workspace: Workspace, n: Count = 4, temperature: Temperatur
 
 
 def best_of_n(workspace: Workspace, n: Count = 4, temperature: Temperature = 0.7) -> Plan:
-    """Sample n trajectories, and take the one that a verifier rates highest. A tie goes to the earlier."""
+    """Sample n trajectories, and take the one that the reviewer rates highest, of 10. No rating counts as 5."""
     samples = [workspace.start("sample", temperature=temperature) for _ in range(n)]
     yield samples
     answered = [sample for sample in samples if sample.trajectory.answer is not None]

@@ -24,6 +24,14 @@ from tests.policies.providers import KEY, PROVIDERS
 HOSTED = ["OpenAI", "Gemini", "Anthropic", "OpenRouter", "Azure"]
 
 
+def command_of(provider):
+    page = (ROOT / "docs" / "serving.md").read_text()
+    if provider not in HOSTED:
+        return re.search(r"peria ask map.png.*", page.split(f"## {provider}\n")[1])[0]
+    url, model = re.search(rf"\| {provider} \| `(.*)` \| `(.*)` \|", page).groups()
+    return re.search(r"PERIA_API_KEY=.*", page)[0].replace("URL", url).replace("MODEL", model)
+
+
 @pytest.fixture
 def documented(tmp_path, monkeypatch):
     """Runs a provider's command against the mock at `url`, and returns its exit status or message."""
@@ -31,8 +39,7 @@ def documented(tmp_path, monkeypatch):
     quarters().save("map.png")
 
     def run(provider, url, *more, key=KEY, evaluate=False):
-        section = (ROOT / "docs" / "serving.md").read_text().split(f"### {provider}\n")[1].split("\n#")[0]
-        (line,) = [line for line in section.replace("\\\n", "").splitlines() if "peria ask map.png" in line]
+        line = command_of(provider)
         line, swapped = re.subn(r"https?://[^/]+", url.removesuffix("/v1"), line.replace("YOUR_KEY", key))
         assert swapped == 1
         words = shlex.split(line)
