@@ -12,7 +12,7 @@ from pathlib import Path
 import typer
 
 import peria
-from experiments.compare_on_testbed import RATES, TUNING_SEEDS
+from experiments.compare_on_testbed import RATES, TUNING_SEEDS, late_accuracy
 from peria.training.lab.environments import ENVIRONMENTS
 from peria.training.lab.results import Results
 from peria.training.lab.testbed import DEFAULTS
@@ -28,8 +28,7 @@ def tuned(environment: str, out: Path, branch: bool) -> tuple[float, float]:
     """The best rate, by the last quarter of the training rollouts, and the tokens that it samples."""
     grid = [{"label": str(rate), "learning_rate": rate, "branch": branch} for rate in RATES]
     results = peria.run_testbed(grid, environment=environment, seeds=TUNING_SEEDS, out=out, validate_every=20)
-    late = results.history[results.history["prompts"] > 0.75 * results.history["prompts"].max()]
-    best = late.groupby("condition")["accuracy"].mean().idxmax()
+    best = late_accuracy(results).idxmax()
     return float(best), tokens(results)[best]
 
 

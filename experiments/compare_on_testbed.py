@@ -9,6 +9,7 @@ does not use. No held-out task has a say in that.
 import gc
 from pathlib import Path
 
+import pandas as pd
 import typer
 
 import peria
@@ -21,12 +22,19 @@ TUNING_SEEDS = range(100, 105)
 KEPT = ["condition", "seed", "update", "prompts", "validation_accuracy", "reward", "calls", "answer_variety"]
 
 
+def late_accuracy(results: Results, share: float = 0.25) -> pd.Series:
+    """Each condition's accuracy over the last share of its training rollouts."""
+    history = results.history
+    late = history[history["prompts"] > (1 - share) * history["prompts"].max()]
+    by_seed = late.groupby(["condition", "seed"], sort=False)["accuracy"].mean()
+    return by_seed.groupby("condition", sort=False).mean()
+
+
 def tune(environment: str, work: Path) -> dict[str, dict[float, float]]:
-    """Each estimator's accuracy at each rate, over the last quarter of its rollouts."""
+    """Each estimator's accuracy at each rate."""
     grid = {"optimiser": list(ESTIMATORS.values()), "learning_rate": RATES}
-    history = peria.run_testbed(grid, environment=environment, seeds=TUNING_SEEDS, out=work, validate_every=20).history
-    late = history[history["prompts"] > 0.75 * history["prompts"].max()]
-    means = late.groupby(["condition", "seed"])["accuracy"].mean().groupby("condition").mean().round(4)
+    results = peria.run_testbed(grid, environment=environment, seeds=TUNING_SEEDS, out=work, validate_every=20)
+    means = late_accuracy(results).round(4)
     return {
         label: {rate: float(means[f"{name}, learning_rate={rate}"]) for rate in RATES}
         for label, name in ESTIMATORS.items()
