@@ -1,26 +1,56 @@
-"""The studies of notebooks 06 to 09, on the default agent: python -m experiments.paper_studies OUT
+"""The studies of notebooks 02, 03 and 06 to 09, on the default agent: python -m experiments.paper_studies OUT
 
 Run again, it resumes. `peria figures -p runs OUT/runs` draws them, and experiments.record adds a run to data/runs.
 """
 
+import random
 from pathlib import Path
+from typing import Any
 
 import typer
 
 import peria
-from peria import studies
+from peria import recipe, studies
+from peria.tasks.generators import phrasing
 
-FAMILIES = ("transit", "probe", "path")
-TEST_SEED = 4
+TOPICS = {
+    # The family, then its levels, how many pictures, and the questions about each.
+    "transit": ([1, 2, 4], 8, "route stops same_line on_line changes line_colour left_right above_below"),
+    "path": ([1, 2], 4, "trace wall trace wall"),
+    "probe": ([1], 4, "count tag_colour code count tag_colour code"),
+}
+SEED = 4
+BUDGET_TOKENS = 256
+"""For each attempt of a strategy. That is about three of the agent's plain episodes."""
+UNTILED_FALLBACK: dict[str, Any] = {"backends": {"base_tiles": False}}
+"""For the agent's `ask_base` alone. The base as a baseline keeps its tiles."""
 
 
-def main(out: Path, count: int = 72, profile: str = "laptop") -> None:
-    """`count` tasks of each family. The strategies cost many calls a task, so they get every ninth."""
-    tasks = []
-    for family in FAMILIES:
-        tasks += peria.load_tasks(peria.generate(family, count, TEST_SEED, out / f"{family}-{count}", split="test"))
-    studies.measure(["competence", "main", "ablations", "cases", "tool_sets"], tasks, out / "runs", profile=profile)
-    studies.measure(["strategies"], tasks[::9], out / "runs", profile=profile)
+def draw_tasks(out: Path) -> list[peria.Task]:
+    """On new pictures, and in the wordings that were kept out of training, where the agent is not always sure."""
+    tasks: list[peria.Task] = []
+    for family, (levels, pictures, questions) in TOPICS.items():
+        kinds = questions.split()
+        count = pictures * len(kinds)
+        file = peria.generate(family, count, SEED, out / family, levels=levels, kinds=kinds, per_image=len(kinds))
+        tasks += [phrasing.varied(task, random.Random(task.id)) for task in peria.load_tasks(file)]
+    return tasks
+
+
+def main(out: Path) -> None:
+    tasks = draw_tasks(out / "tasks")
+    runs = out / "runs"
+    studies.measure(["cases", "competence", "main", "ablations"], tasks, runs, **UNTILED_FALLBACK)
+    studies.measure(["strategies"], tasks, runs, budget_tokens=BUDGET_TOKENS, **UNTILED_FALLBACK)
+    studies.measure(["tool_sets"], tasks[::5], runs, **UNTILED_FALLBACK)  # These are counted, and not compared.
+
+    teacher = peria.synthesis.scripted_teacher(tasks)
+    peria.evaluate(tasks, out / "teacher", policy=teacher, tools=recipe.OWN_TOOLS, **UNTILED_FALLBACK)
+    peria.evaluate(peria.generate("cube", 6, SEED, out / "tasks" / "cube"), out / "held-out", **UNTILED_FALLBACK)
+
+    taught = recipe.generated_tasks(out / "tasks", "train", 0.1)
+    demonstrations = peria.synthesize(taught, out / "demonstrations", tools=recipe.OWN_TOOLS, **UNTILED_FALLBACK)
+    peria.diversify(demonstrations, out / "reworded", limit=32)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def test_every_compute_path_runs_under_the_smoke_profile(tiny_smolvlm, tmp_path)
             papermill.execute_notebook(notebook, None, values, cwd=tmp_path, progress_bar=False)
     assert (tmp_path / "runs" / "training" / "lesson" / "discovery" / "peria.json").exists()
     assert len(peria.load_run(tmp_path / "runs" / "explorer" / "run" / "edits")) == 1
-    assert len(json.loads((tmp_path / "runs" / "studies" / "studies.json").read_text())["strategies"]) == 15
+    assert len(json.loads((tmp_path / "runs" / "studies" / "studies.json").read_text())["strategies"]) == 12
 
 
 @pytest.mark.slow

@@ -21,9 +21,15 @@ from peria.tasks.loading import TaskSource
 
 TRAINED = "Trained"
 RAW_TOOLS = "Raw tools"
+PAPER_TOOLS = "Trained, with the paper's tools"
 _WITHOUT_TOOLS = {"mode": "direct", "adapter": "none"}
 CONDITIONS: dict[str, dict[str, dict[str, Any]]] = {
-    "competence": {"Without tools": _WITHOUT_TOOLS, RAW_TOOLS: {"adapter": "none"}, TRAINED: {}},
+    "competence": {
+        "Without tools": _WITHOUT_TOOLS,
+        RAW_TOOLS: {"adapter": "none"},
+        PAPER_TOOLS: {"tools": "all"},
+        TRAINED: {},
+    },
     "main": {"Without tools": _WITHOUT_TOOLS, TRAINED: {}},
     # A withheld tool stays in the prompt, so that nothing but the tools differs from the first condition.
     "ablations": {
@@ -31,6 +37,7 @@ CONDITIONS: dict[str, dict[str, dict[str, Any]]] = {
         "Results blanked": {"blank_results": True},
         "No perception tools": {"withheld": "perception"},
         "No interaction tools": {"withheld": "interaction"},
+        "No structure tools": {"withheld": "structure"},
     },
     "tool_sets": {
         "All 18 tools": {"tools": "all"},
@@ -40,9 +47,8 @@ CONDITIONS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "cases": {TRAINED: {}},
     "strategies": {
-        **{name: {"strategy": name} for name in STRATEGIES if name != "self_consistency"},
+        **{name: {"strategy": name} for name in STRATEGIES},
         **{name: {"strategy": name, "adapter": "none"} for name in ("zero_shot", "cot")},
-        **{f"self_consistency, N = {n}": {"strategy": f"self_consistency:n={n}"} for n in (1, 2, 4, 8)},
     },
 }
 """For each study, a label for each set of `evaluate`'s options."""
@@ -51,7 +57,7 @@ CONDITIONS: dict[str, dict[str, dict[str, Any]]] = {
 def measure(studies: Sequence[str], tasks: TaskSource | Sequence[Task] | None, out: Location, **options: Any) -> Path:
     """Evaluate these studies' conditions, and list the runs in a studies.json. Run again, it resumes.
 
-    A model without an adapter has no `Trained` condition; `Raw tools` takes its place.
+    A model without an adapter has no trained condition; `Raw tools` takes its place.
 
     Args:
         studies: Any of `competence`, `main`, `ablations`, `tool_sets`, `cases` and `strategies`.
@@ -81,6 +87,8 @@ def measure(studies: Sequence[str], tasks: TaskSource | Sequence[Task] | None, o
         index = read_index(output.folder)
         for study in names:
             for label, own in CONDITIONS[study].items():
+                if label == PAPER_TOOLS and settings.adapter is None:
+                    continue
                 label = RAW_TOOLS if label == TRAINED and settings.adapter is None else label
                 name = re.sub(r"\W+", "-", label.lower())
                 evaluate(tasks, output.folder / name, **(options | own))

@@ -24,8 +24,8 @@ from peria.policies.families import Idefics3
 from peria.tools.cache import cached_bytes
 
 FEATURE_BYTES = 512 * 2**20
-STORED_TOKENS = 64
-"""The features of an image with at most this many tokens are also kept on disk."""
+STORED_TOKENS = 1280
+"""The features of an image with at most this many tokens are also kept on disk. SmolVLM's 17 tiles fit."""
 PASS_TOKENS = 1024
 MOST_PASS_TOKENS = 16_384
 """A CPU gains nothing from passes longer than the first, nor a GPU from those longer than the second."""
