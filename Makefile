@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
+# Two processes of one thread each. More would need more memory than a laptop has.
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: demo test lint quick fuzz lab figures bench
 
@@ -9,8 +11,8 @@ demo: $(INSTALLED)
 	$(BIN)/peria demo
 
 test: lint
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --nbmake --nbmake-timeout=900 notebooks
+	$(PYTEST)
+	$(PYTEST) --nbmake --nbmake-timeout=900 notebooks
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,7 +22,7 @@ lint: $(READY)
 
 # The tests that need no models, servers or trainings.
 quick: $(READY)
-	$(BIN)/pytest -m "not model and not slow"
+	$(PYTEST) -m "not model and not slow"
 
 FUZZ_SECONDS ?= 600
 fuzz: $(READY)
