@@ -75,7 +75,7 @@ PAN = """async () => {
 
 def write_long_run(folder):
     """The recorded test run over and over, with its pictures kept as files, as a user's run has them."""
-    source = peria.load_run(peria.recorded("agent-sft"))
+    source = peria.load_run(peria.recorded("agent"))
     with tempfile.TemporaryDirectory() as scratch:
         tasks = peria.load_tasks(peria.explore(source).save_tasks(scratch))
         source.export(folder)

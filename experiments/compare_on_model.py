@@ -1,77 +1,70 @@
-"""Compare GRPO, OR-GIGPO and discovery on a real model, from one start, and see whether RL makes it forget.
+"""Compare GRPO, OR-GIGPO and discovery on the default agent: python -m experiments.compare_on_model OUT [--updates N]
 
-    python experiments/compare_on_model.py runs/estimators [--adapter laptop] [--size small]
-
-It resumes. At the full size it draws 12,288 rollouts; `--size small` only tries the code.
-
-1. Each estimator gets its best learning rate, on a seed and on tasks that the comparison does not use.
-2. Each trains on three seeds. So do two guards against forgetting: a KL term, and rehearsed tasks of other kinds.
-3. Every adapter answers questions of other kinds, and is compared with the start, task by task.
+It resumes. The agent is offered the paper's map tools alone. With its own it is nearly always right, and RL would
+have nothing to learn from. To see what an adapter has forgotten, give it to experiments.real_sets.
 """
 
-from enum import StrEnum
+from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import typer
 
 import peria
+from experiments.compare_on_testbed import late_accuracy
 from peria.training.lab.experiment import folder_name
 from peria.viz.text import comparison_text
 
 ESTIMATORS = {"GRPO": "grpo", "OR-GIGPO": "or_gigpo", "Discovery": "discovery"}
-KL = 0.02
-TRAINED = ("transit", "probe")
-"""Their questions take several turns, and more than one plan can answer them."""
-REHEARSED = ("document", "table")
-FULL = {"tasks": 96, "rates": (3e-5, 1e-4, 3e-4), "seeds": 3, "loop": {"updates": 16, "prompts": 8, "minibatches": 2}}
-SMALL = {"tasks": 1, "rates": (1e-4,), "seeds": 1, "loop": {"updates": 1, "prompts": 1, "group": 2, "turn_tokens": 8}}
+KL = 0.1
+RATES = (5e-5, 1.5e-4)
+TUNING_SEED = 100
+SEEDS = 3
+TEST_TASKS = 48
+KINDS = ("left_right", "above_below", "line_colour")
+"""Each takes three turns or more: the agent chooses what to search for, where to crop, and when to answer."""
+OFFER: dict[str, Any] = {"tools": "map", "tool_turns": 5, "turn_tokens": 96}
+LOOP = {"prompts": 8, "group": 4, "minibatches": 2}
 
 
-class Size(StrEnum):
-    FULL = "full"
-    SMALL = "small"
+def draw(out: Path, count: int, split: str) -> list[peria.Task]:
+    folder = out / "tasks" / f"{split}-{count}"
+    file = peria.generate("transit", count, 1, folder, split=split, levels=[1, 2], kinds=KINDS, per_image=4)
+    return list(peria.load_tasks(file))
 
 
-def draw(folder: Path, families: tuple[str, ...], count: int, seed: int, split: str = "train") -> list[peria.Task]:
-    tasks: list[peria.Task] = []
-    for family in families:
-        place = folder / f"{family}-{split}-{seed}"
-        tasks += peria.load_tasks(peria.generate(family, count, seed, place, split=split, levels=[1], per_image=4))
-    return tasks
-
-
-def main(out: Path, adapter: str | None = None, model: str | None = None, size: Size = Size.FULL) -> None:
-    sizes = FULL if size is Size.FULL else SMALL
-    start = {"adapter": adapter, "model": model}
-    options = start | sizes["loop"]
-    train, tuning, rehearsed = (
-        draw(out / "tasks", families, sizes["tasks"], seed)
-        for families, seed in [(TRAINED, 1), (TRAINED, 2), (REHEARSED, 1)]
+def tuned_rate(out: Path, optimiser: str, train: list[peria.Task], updates: int) -> float:
+    """The rate whose rollouts did best in the second half of a training, on a seed that the comparison does not use."""
+    grid = {"optimiser": optimiser, "learning_rate": RATES}
+    tried = peria.train_grid(
+        train, out / "tuning" / optimiser, grid, seeds=[TUNING_SEED], updates=updates, **LOOP, **OFFER
     )
-    test, others = (draw(out / "tasks", families, sizes["tasks"], 3, "test") for families in (TRAINED, REHEARSED))
+    return RATES[late_accuracy(tried, share=0.5).argmax()]
 
-    grid = []
-    for label, name in ESTIMATORS.items():
-        rates = {"optimiser": name, "learning_rate": sizes["rates"]}
-        tried = peria.train_grid(train, out / "tuning" / name, rates, seeds=[100], validation=tuning, **options)
-        best = sizes["rates"][tried.table()["final"].argmax()]
-        grid.append({"label": label, "optimiser": name, "learning_rate": best})
 
-    ours = grid[-1]
-    experiments = {
-        "estimators": (train, [*grid, ours | {"label": "Discovery with KL", "kl": KL}]),
-        "rehearsal": (train + rehearsed, [ours | {"label": "Discovery with rehearsal"}]),
-    }
-    limits = {"turn_tokens": options.get("turn_tokens")}
-    before = peria.evaluate(others, out / "others" / "start", **start, **limits)
-    for name, (tasks, conditions) in experiments.items():
-        results = peria.train_grid(tasks, out / name, conditions, seeds=sizes["seeds"], validation=test, **options)
-        results.curves("validation_accuracy", "calls", "answer_variety", name=name).save(out / "figures")
-        print(results)
-        for label in results.conditions:
-            for trained in sorted((out / name / folder_name(label)).glob("seed-*")):
-                after = peria.evaluate(others, out / "others" / folder_name(label) / trained.name, adapter=trained)
-                print(f"{label}, {trained.name}, on other kinds:", comparison_text(peria.compare(before, after)))
+def main(out: Path, updates: int = 8) -> None:
+    # No task is drawn twice, so a learning curve is of tasks that the agent has not learned from yet.
+    train = draw(out, updates * LOOP["prompts"], "train")
+    test = draw(out, TEST_TASKS, "test")
+    options = {"updates": updates, **LOOP, **OFFER}
+
+    grid: list[dict[str, Any]] = []
+    for label, optimiser in ESTIMATORS.items():
+        rate = tuned_rate(out, optimiser, train, updates)
+        grid.append({"label": label, "optimiser": optimiser, "learning_rate": rate})
+    print(grid)
+    peria.train_grid(train, out / "estimators", grid, seeds=SEEDS, **options)
+    peria.train_rl(train, out / "with-kl", optimiser="discovery", learning_rate=rate, kl=KL, **options)
+
+    tested = {"The start": [peria.evaluate(test, out / "test" / "start", **OFFER)]}
+    for label, optimiser in ESTIMATORS.items():
+        tested[label] = []
+        for adapter in sorted((out / "estimators" / folder_name(label)).glob("seed-*")):
+            run = peria.evaluate(test, out / "test" / f"{optimiser}-{adapter.name}", adapter=adapter, **OFFER)
+            tested[label].append(run)
+    tested["With KL"] = [peria.evaluate(test, out / "test" / "with-kl", adapter=out / "with-kl", **OFFER)]
+    for first, second in combinations(tested, 2):
+        print(f"{second} less {first}:", comparison_text(peria.compare(tested[first], tested[second])))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The studies of notebooks 02, 03 and 06 to 09, on the default agent: python -m experiments.paper_studies OUT
+"""The studies of notebooks 02 and 06 to 09, on the default agent: python -m experiments.paper_studies OUT
 
 Run again, it resumes. `peria figures -p runs OUT/runs` draws them, and experiments.record adds a run to data/runs.
 """
@@ -47,10 +47,6 @@ def main(out: Path) -> None:
     teacher = peria.synthesis.scripted_teacher(tasks)
     peria.evaluate(tasks, out / "teacher", policy=teacher, tools=recipe.OWN_TOOLS, **UNTILED_FALLBACK)
     peria.evaluate(peria.generate("cube", 6, SEED, out / "tasks" / "cube"), out / "held-out", **UNTILED_FALLBACK)
-
-    taught = recipe.generated_tasks(out / "tasks", "train", 0.1)
-    demonstrations = peria.synthesize(taught, out / "demonstrations", tools=recipe.OWN_TOOLS, **UNTILED_FALLBACK)
-    peria.diversify(demonstrations, out / "reworded", limit=32)
 
 
 if __name__ == "__main__":

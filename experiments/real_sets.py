@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import peria
+from peria import recipe
 
 ORDINARY = Path(__file__).parent.parent / "data" / "ordinary" / "tasks.jsonl"
 SETS = {
@@ -28,10 +29,11 @@ def main(
     sets: Annotated[list[str] | None, typer.Option("--set", help="By default, all.")] = None,
     adapter: str = "laptop",
 ) -> None:
+    agent = {"adapter": adapter, **recipe.LIMITS}  # An adapter from RL has the tools and limits of its training.
     conditions = {
         "direct": {"mode": "direct"},
-        "tools": {"adapter": adapter},
-        "paper-tools": {"adapter": adapter, "tools": "all"},
+        "tools": agent | {"tools": recipe.OWN_TOOLS},
+        "paper-tools": agent | {"tools": "all"},
     }
     for label in condition or ("direct", "tools"):
         for name in sets or SETS:

@@ -1,6 +1,7 @@
 """Case studies, laid out as the paper's Figures 4, 11 and 12."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
 import pandas as pd
@@ -87,7 +88,8 @@ def _story(run: Run, trajectory: Trajectory) -> Story:
     facts = ", ".join([f"chance {chance_text(alike['chance'])}", *caveats(alike)])
     record = f"The run gets {alike['correct']} of {alike['scored']} such tasks ({facts})."
     if not _verdict(trajectory):
-        return Story(trajectory, f"Wrong: the truth is {str(trajectory.truth)[:80]}. {record}", WRONG)
+        truth = textwrap.shorten(str(trajectory.truth), 80)
+        return Story(trajectory, f"Wrong: the truth is {truth}. {record}", WRONG)
     lowest = alike["interval"][0] if alike["interval"] else 0
     if alike["chance"] and lowest <= alike["chance"]:
         return Story(trajectory, f"Right, but it may be a guess. {record}", GREY)

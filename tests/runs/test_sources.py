@@ -101,7 +101,7 @@ def test_a_run_opened_by_a_relative_path_reads_after_a_change_of_directory(tmp_p
 
 
 def test_a_crop_that_one_branch_is_shown_of_another_is_replayed_too():
-    trajectory = peria.load_run(peria.recorded("strategy-tree_of_thought"))["probe-test-4-6-1"]
-    borrowed = [view for branch in trajectory.branches for view in branch.views[1:]]
+    run = peria.load_run(peria.recorded("strategy-self_correct"))
+    borrowed = [view for trajectory in run for branch in trajectory.branches for view in branch.views[1:]][:4]
     assert borrowed
     assert [pixel_hash(view.image) for view in borrowed] == [view.key for view in borrowed]

@@ -210,7 +210,7 @@ def test_tiles_cover_the_picture_at_every_level(runs):
 
 
 def test_the_group_splits_each_advantage_into_the_episode_and_the_step():
-    rollouts = list(peria.load_run(peria.recorded("explored-rollouts")))
+    rollouts = list(peria.load_run(peria.recorded("rollouts")))
     moved = next(one for one in rollouts if len(set(one.credit.advantages)) > 1)
     group = [one for one in rollouts if one.credit.group == moved.credit.group]
     for shown, rollout in zip(group_document(group)["rollouts"], group, strict=True):

@@ -7,7 +7,7 @@ const OWN_COLUMNS = [
   { key: "question", title: "Question", width: [150, 6], isShown: true },
   { key: "answer", title: "Answer", width: [70, 1], isShown: true },
   { key: "truth", title: "Truth", width: [70, 1], isShown: true },
-  { key: "tool", title: "Tools", width: [114, 1], isShown: true },
+  { key: "tool", title: "Tools", width: [132, 1], isShown: true },
   { key: "turns", title: "Turns", width: [62, 0], isShown: true },
   { key: "tokens", title: "Tokens", width: [72, 0], isShown: true },
   { key: "labels", title: "Labels", width: [76, 1], isShown: true },
