@@ -152,10 +152,17 @@ def _source(code: CodeType) -> str:
     tree = _tree(code)
     if tree is not None:
         return ast.unparse(tree)
-    if code.co_filename == "<string>" and sys.argv[0] == "-c":  # Its source is the command.
-        return f"{code.co_qualname} {list(code.co_positions())} {sys.orig_argv[-len(sys.argv)]}"
+    if code.co_filename == "<string>" and sys.argv[0] == "-c":
+        command = sys.orig_argv[-len(sys.argv)]
+        if _holds(compile(command, "<string>", "exec"), code):  # What `eval` makes has the same file name.
+            return f"{code.co_qualname} {list(code.co_positions())} {command}"
     # It is itself for as long as it lives, and never passes for another.
     return _without_source.setdefault(code, NO_SOURCE + uuid.uuid4().hex)
+
+
+def _holds(outer: CodeType, code: CodeType) -> bool:
+    inner = [constant for constant in outer.co_consts if isinstance(constant, CodeType)]
+    return code in inner or any(_holds(each, code) for each in inner)
 
 
 @functools.lru_cache(maxsize=1024)

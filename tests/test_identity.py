@@ -88,6 +88,11 @@ def test_a_command_is_the_source_of_its_functions():
     assert first == again != edited
 
 
+def test_a_command_is_not_the_source_of_what_it_evaluates():
+    program = "from peria.identity import function_digest as of; print(len({of(eval(f'lambda: {n}')) for n in '12'}))"
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"2"
+
+
 def test_weights_are_known_by_their_bytes(tmp_path):
     for name in "ab":
         (tmp_path / name).write_bytes(b"same")
