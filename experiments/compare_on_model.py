@@ -53,7 +53,8 @@ def main(out: Path, updates: int = 8) -> None:
         rate = tuned_rate(out, optimiser, train, updates)
         grid.append({"label": label, "optimiser": optimiser, "learning_rate": rate})
     print(grid)
-    peria.train_grid(train, out / "estimators", grid, seeds=SEEDS, **options)
+    results = peria.train_grid(train, out / "estimators", grid, seeds=SEEDS, **options)
+    results.curves("accuracy", "calls").save(out / "figures")
     peria.train_rl(train, out / "with-kl", optimiser="discovery", learning_rate=rate, kl=KL, **options)
 
     tested = {"The start": [peria.evaluate(test, out / "test" / "start", **OFFER)]}

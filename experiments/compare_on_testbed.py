@@ -14,11 +14,12 @@ import typer
 
 import peria
 from peria.training.lab.environments import ENVIRONMENTS
-from peria.training.lab.results import Results
+from peria.training.lab.results import Results, load_results
 
 ESTIMATORS = {"GRPO": "grpo", "DAPO": "dapo", "GiGPO": "gigpo", "OR-GIGPO": "or_gigpo", "Discovery": "discovery"}
 RATES = (0.2, 0.4, 0.8, 1.6, 3.2)
 TUNING_SEEDS = range(100, 105)
+FURTHER_SEEDS = range(5000, 5100)
 KEPT = ["condition", "seed", "update", "prompts", "validation_accuracy", "reward", "calls", "answer_variety"]
 
 
@@ -41,6 +42,17 @@ def tune(environment: str, work: Path) -> dict[str, dict[float, float]]:
     }
 
 
+def settle_the_chain(work: Path, out: Path) -> None:
+    """There, twenty seeds cannot tell discovery from OR-GIGPO. The rates stay as they were tuned."""
+    rates = load_results(out / "chain").about["learning_rates"]
+    labels = ("GRPO", "OR-GIGPO", "Discovery")
+    grid = [{"label": label, "optimiser": ESTIMATORS[label], "learning_rate": rates[label]} for label in labels]
+    results = peria.run_testbed(grid, environment="chain", seeds=FURTHER_SEEDS, out=work)
+    kept = Results(results.history[KEPT].dropna(subset="validation_accuracy").round(4), results.about)
+    kept.save(out / "chain-further")
+    print(kept, kept.only("OR-GIGPO", "Discovery"), sep="\n")
+
+
 def main(work: Path = Path("runs/testbed"), out: Path = Path("data/runs/testbed"), seeds: int = 20) -> None:
     peria.run_testbed({"updates": 1}, seeds=1)
     gc.freeze()  # Otherwise the collector spends a third of the time on torch's own objects.
@@ -55,6 +67,7 @@ def main(work: Path = Path("runs/testbed"), out: Path = Path("data/runs/testbed"
         kept = Results(results.history[KEPT].dropna(subset="validation_accuracy").round(4), about)
         kept.save(out / environment)
         print(kept, kept.only("OR-GIGPO", "Discovery"), sep="\n")
+    settle_the_chain(work / "chain" / "further", out)
 
 
 if __name__ == "__main__":
