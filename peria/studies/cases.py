@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
@@ -62,8 +63,13 @@ def case_study(study: Study, name: str, kinds: Sequence[str] | None = None) -> S
 
 
 def example(study: Study, label: str) -> Trajectory | str:
-    """One condition's first trajectory by id, preferring one that has its pictures; or a sentence, if there is none."""
-    found = sorted((trajectory for run in study.get(label, ()) for trajectory in run), key=lambda one: one.id)
+    """One condition's trajectory, on the task that most conditions answered with a call; or else a sentence."""
+    worked: Counter[str] = Counter()
+    for trajectory in (trajectory for runs in study.values() for run in runs for trajectory in run):
+        has_called = any(turn.call for turn in trajectory.spent_turns)
+        worked[trajectory.task_id] += has_called and trajectory.answer is not None
+    found = [trajectory for run in study.get(label, ()) for trajectory in run]
+    found.sort(key=lambda one: (-worked[one.task_id], one.id))
     return next(filter(_has_pictures, found), found[0] if found else f"These runs have no {label}.")
 
 

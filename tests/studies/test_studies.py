@@ -306,3 +306,10 @@ def test_a_wide_table_is_shrunk_to_the_page(packages, overflows, tmp_path):
     finished = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
     assert finished.returncode == 0
     assert (b"Overfull" in finished.stdout) == overflows
+
+
+def test_the_strategies_are_shown_on_one_task_where_deep_research_makes_its_calls():
+    study = studies.open_study("strategies")
+    plain, researched = (studies.example(study, label) for label in ("react", "deep_research"))
+    assert plain.task_id == researched.task_id
+    assert any(branch.tool_calls for branch in researched.branches)
