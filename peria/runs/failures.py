@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from peria.errors import ModelError
@@ -11,6 +12,7 @@ from peria.runs.notes import add_note, standing_notes
 from peria.runs.reading import Run
 from peria.tasks.scoring.answers import normalise
 from peria.tasks.scoring.judge import Judge, read_digit
+from peria.tasks.scoring.routes import Leg, parse_route, plain_name
 
 FORMAT = "format error"
 RAN_OUT = "ran out"
@@ -40,8 +42,10 @@ _PROMPT = (
     "Reply with one digit alone. 1: it broke the required format. 2: it never called a tool that it needed. "
     "3: a tool's result misled it. 4: anything else."
 )
-_FINDINGS = ("text", "detections", "proposals", "instances", "present")
+_FINDINGS = ("text", "detections", "proposals", "instances", "present", "legs", "lines")
 """The fields in which the tools say what they found."""
+_READINGS = ("text", "count", "num_detections", "answer", "colour", "stops_between", "changes", "lines", "line")
+"""The fields that an answer may be copied from."""
 
 
 def solutions(reference: Run) -> dict[str, Trajectory]:
@@ -135,6 +139,8 @@ def _is_empty(observation: Observation) -> bool:
         findings = [observation.data[name] for name in _FINDINGS if name in observation.data]
         if findings:
             return not any(findings)
+        if observation.data.keys() == {"not_found"}:
+            return True
     return observation.view is None and observation.text.strip() in ("", "{}", "[]", "null")
 
 
@@ -142,16 +148,26 @@ def _repeats_a_wrong_result(trajectory: Trajectory, results: dict[str, list[Obse
     answer = (trajectory.score and trajectory.score.extracted) or trajectory.answer or ""
     truths = [trajectory.truth] if isinstance(trajectory.truth, str) else trajectory.truth or []
     data = [observation.data for observations in results.values() for observation in observations]
+    if legs := parse_route(trajectory.answer or ""):
+        return legs in map(_route, data)
     readings = set(map(normalise, _readings(data)))
     # The truth may be one word of a longer line.
     gave_truth = any(re.search(rf"(?<!\w){re.escape(normalise(truth))}(?!\w)", "\n".join(readings)) for truth in truths)
     return normalise(answer) in readings and not gave_truth
 
 
+def _route(data: Any) -> list[Leg] | None:
+    """The route in a result of `find_route`, as scoring would read it."""
+    with suppress(LookupError, TypeError):  # Any other result.
+        legs = [(leg["line"], leg["stops"][0], leg["stops"][-1]) for leg in data["legs"]]
+        return [(plain_name(line), plain_name(start), plain_name(end)) for line, start, end in legs]
+    return None
+
+
 def _readings(data: Any) -> Iterator[str]:
-    """Each line that a tool read, and each count. Boxes, scores and the echo of a query are left out."""
+    """Each line that a tool read, and each count, name and colour. Boxes, scores and a query's echo are left out."""
     if isinstance(data, dict):
-        for name in ("text", "count", "num_detections"):
+        for name in _READINGS:
             yield from _readings(data.get(name))
     elif isinstance(data, list):
         for entry in data:

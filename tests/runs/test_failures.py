@@ -27,6 +27,12 @@ NOTHING = result("text_spotting", task="spotting", text=[])
 MISREAD = result("text_spotting", task="spotting", text=[{"text": "Moot", "bbox": [1, 2, 3, 4]}])
 BOTH = result("text_ocr", task="ocr", text="Moot\nMoat")
 REFUSED = Turn(text="", call=Call(name="zoom"), observation=Observation.failure("there is no such tool"))
+LEG = "Route Name: {}\nDeparture Stop: Elm\nArrival Stop: Oak"
+ROUTE = peria.Task("t", "How do I get from Elm to Oak?", [], LEG.format("Line 2"), answer_type="route")
+STOPS = peria.Task("t", "How many stops lie between Elm and Oak?", [], "2")
+HUE = peria.Task("t", "What colour is the line at Elm?", [], "brown")
+BLUE_LINE = {"line": "Blue Line", "colour": "blue", "stops": ["Elm", "Ash", "Oak"]}
+RIDE = result("find_route", legs=[BLUE_LINE], stops_between=1, changes=0)
 UNPARSED = Turn(text="<action>", error="the action is not closed")
 
 
@@ -42,6 +48,15 @@ UNPARSED = Turn(text="<action>", error="the action is not closed")
         (ended(SIGN, [NOTHING, BOTH], "Mill"), "went on after an empty result"),
         (ended(SIGN, [NOTHING, MISREAD], "Moot"), "tool-induced error"),
         (ended(SIGN, [BOTH], "Moot"), "other"),
+        (ended(ROUTE, [RIDE], LEG.format("Blue Line")), "tool-induced error"),
+        (ended(ROUTE, [RIDE], LEG.format("Line 7")), "other"),
+        (ended(STOPS, [RIDE], "1"), "tool-induced error"),
+        (ended(STOPS, [RIDE], "5"), "other"),
+        (ended(STOPS, [result("find_route", legs=[])], "1"), "went on after an empty result"),
+        (ended(HUE, [result("trace_line", lines=[BLUE_LINE])], "blue"), "tool-induced error"),
+        (ended(HUE, [result("trace_line", lines=[])], "blue"), "went on after an empty result"),
+        (ended(HUE, [result("colour_at", not_found="no label Elm")], "blue"), "went on after an empty result"),
+        (ended(HUE, [result("ask_base", answer="Green.")], "Green."), "tool-induced error"),
         (ended(SIGN, [MISREAD], "Mill"), "other"),
         (ended(SIGN, [MISREAD], "3"), "other"),
         (ended(SIGN, [], "Mill"), "called no tool"),
