@@ -1,6 +1,16 @@
 """The five speed ratios, written to benchmarks/results.json.
 
 Each part runs in a process of its own and is kept in runs/bench until all are done, so an interrupted run resumes.
+
+- `ask_base` is untiled, and the maps are read beforehand.
+- Ours and vLLM have all episodes in flight, three times, from empty caches. vLLM runs eagerly, with prefix caching.
+- The plain loop and the plain update share nothing between episodes. They run one sample of each task, in four parts,
+  and their time is 16 times the median part.
+- In the update no advantage is zero, so no trajectory is skipped, and our time includes encoding the images.
+- SFT includes loading the model. Stock TRL has its bfloat16 and gradient checkpointing off, which would slow it here.
+
+BENCH_TASKS, a multiple of 4, sets another number of tasks. Beside this, `scale`, `served` and `explorer` measure growth
+with the number of tasks, a slow server beside inspect_ai, and the explorer on 10,000 trajectories.
 """
 
 import argparse

@@ -8,7 +8,7 @@ from typing import Any
 
 from peria.errors import PeriaError, one_line
 from peria.files import write_atomically
-from peria.outputs import Location, expanded
+from peria.outputs import PRIVATE, Location, expanded
 from peria.runs.reading import shipped
 
 NEEDS_MODEL = "needs-model"
@@ -56,7 +56,7 @@ def copy_out(folder: Path) -> None:
         content = _LINK_INTO_THE_CHECKOUT.sub(rb"\1", page.read_bytes()) if page.suffix == ".md" else page.read_bytes()
         _add(folder / "docs" / page.name, content.replace(b"](../notebooks/", b"](../"))
     # The index marks the copy as usable, so it goes last.
-    files = [file for file in shipped("data/runs").rglob("*") if file.is_file() and ".peria" not in file.parts[-2:]]
+    files = [file for file in shipped("data/runs").rglob("*") if file.is_file() and PRIVATE not in file.parts[-2:]]
     for file in sorted(files, key=lambda path: path.name == "studies.json"):
         _add(folder / "recorded" / file.relative_to(shipped("data/runs")), file.read_bytes())
 

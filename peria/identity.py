@@ -51,7 +51,7 @@ def function_digest(function: Any) -> str:
 
 
 def refuse_changes(stored: Mapping[str, Any], now: Mapping[str, Any], folder: Path) -> None:
-    """Raise a line that names what differs. What an earlier release did not store cannot be compared, and passes."""
+    """Raise a line that names what differs. What was not stored cannot be compared, and passes."""
     changes = []
     for name, value in json.loads(json.dumps(now, default=str)).items():
         if name in stored and stored[name] != value:

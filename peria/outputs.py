@@ -114,8 +114,8 @@ def claim(location: Location, kind: str, recognise: Callable[[Path], Iterable[Pa
     Args:
         location: The folder. `~` is the home folder.
         kind: What it is for, as in `run`. A folder that holds another kind is refused.
-        recognise: For a folder without our mark, such as a copy or an earlier release's: the files in it that peria
-            wrote, or none if its contents do not prove it to be of this kind.
+        recognise: For a folder without our mark, such as a copy: the files in it that peria wrote, or none if its
+            contents do not prove it to be of this kind.
     """
     folder = expanded(location)
     private = folder / PRIVATE

@@ -107,6 +107,11 @@ def _as_text(answer: Any) -> Any:
     return str(answer) if isinstance(answer, numbers.Real) else answer
 
 
+def clean_text(value: Any) -> str:
+    """With a question mark for each lone surrogate, which JSON can spell and no file or tokenizer takes."""
+    return str(value).encode(errors="replace").decode()
+
+
 class Renderable(Protocol):
     def render(self, longest_side: int | None = None) -> Image.Image: ...
 

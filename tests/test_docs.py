@@ -16,6 +16,9 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         exec(example, {})
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists(), link
+    for name, anchor in re.findall(r"\]\(([\w/-]+\.md)?#([^)]+)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], anchor
 
 
 @pytest.mark.parametrize(

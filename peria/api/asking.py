@@ -11,7 +11,7 @@ from peria.api.options import Options, given, prepare, takes_options
 from peria.errors import ModelError, OutputError, TaskError
 from peria.outputs import LITTER, Location, expanded
 from peria.policies import Policy, load_policy
-from peria.records import ImageSource, Task, Trajectory
+from peria.records import ImageSource, Task, Trajectory, clean_text
 from peria.runs.writing import RunWriter, make_manifest
 from peria.tasks.identity import fingerprints, picture_hashes
 from peria.tools import Sandbox
@@ -55,7 +55,7 @@ def ask(
     if out is not None and (expanded(out).is_file() or {entry.name for entry in expanded(out).glob("*")} - LITTER):
         raise OutputError(f"{out} already exists; choose a new folder.")
 
-    question = question.encode(errors="replace").decode()
+    question = clean_text(question)
     task = Task("question", question, sources, choices=choices, answer_type="choice" if choices else "text")
     # Only a strategy with examples needs the hash, and that of a large picture takes a while.
     under_test = picture_hashes(fingerprints([task])) if options.get("strategy") else {}

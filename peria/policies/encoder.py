@@ -74,7 +74,8 @@ class Encoder:
     Args:
         tokenizer: The model's own.
         family: Its chat marks, and how it takes images.
-        thinking: The model has tokens for the think tags, and its template opens the thought.
+        thinking: The model has tokens for the think tags, and its template opens the thought. An Instruct model never
+            learned those tokens, so it gets the tags as plain text.
         exact_features: Images must go through the vision tower at the model's own precision.
 
     Example:

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from peria.records import Call, Turn
+from peria.records import Call, Turn, clean_text
 
 MAX_ACTION_LENGTH = 100_000
 MAX_NESTING = 20
@@ -32,7 +32,7 @@ def parse_turn(text: str) -> Turn:
         >>> turn.thought, turn.answer
         ('It is green.', 'green')
     """
-    text = text.encode(errors="replace").decode()
+    text = clean_text(text)
     thought, rest = _split_thought(text)
     turn = Turn(text=text, thought=thought)
     opening = _OPENING.search(rest or "")
@@ -158,7 +158,7 @@ def _storable(value: Any, depth: int = 0) -> Any:
         return [_storable(item, depth + 1) for item in value]
     if isinstance(value, int | float) and not abs(value) < 1e18:
         raise ValueError("holds a number that is out of range")
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return clean_text(value) if isinstance(value, str) else value
 
 
 _DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits) if len(digits) < 20 else float("inf"))

@@ -14,8 +14,8 @@ from peria.errors import ImageError, RunError, one_line
 from peria.identity import digest, refuse_changes
 from peria.images import Picture
 from peria.protocol import parse_turn
-from peria.records import Observation, Task, Trajectory, Turn, View
-from peria.runs.layout import clean_text, own_file
+from peria.records import Observation, Task, Trajectory, Turn, View, clean_text
+from peria.runs.layout import own_file
 from peria.runs.reading import Run
 from peria.runs.sources import DEFAULT_MEGABYTES, SourceWriter
 from peria.runs.writing import RunWriter, make_manifest

@@ -42,7 +42,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         if manifest["format"] > FORMAT:
             raise RunError(f"{folder} has format {manifest['format']}, and this peria reads {FORMAT}; upgrade peria.")
         if body := _Manifest.model_validate(manifest, strict=True).settings.get("extra_body"):
-            manifest["settings"]["extra_body"] = redact(body, Settings(extra_body=body))  # A release stored its keys.
+            manifest["settings"]["extra_body"] = redact(body, Settings(extra_body=body))  # It may hold a key.
     except (ValueError, KeyError, TypeError, RecursionError):
         raise RunError(f"{file} is damaged, or is not peria's; restore it from a copy.") from None
     return manifest
@@ -69,7 +69,7 @@ def stamp(folder: Path, name: str) -> tuple[int, int] | None:
 
 @contextmanager
 def claim_run(folder: Location) -> Iterator[Output]:
-    """The gate, for a run. A copy, or an earlier release's run, is known by its manifest."""
+    """The gate, for a run. One without our mark, such as a copy, is known by its manifest."""
 
     def recognise(folder: Path) -> list[Path]:
         is_run = own_file(folder, MANIFEST) and "policy" in read_manifest(folder)
@@ -99,8 +99,3 @@ def append_line(path: Path, line: str) -> None:
         while content:
             content = content[file.write(content) :]
         os.fsync(file.fileno())
-
-
-def clean_text(value: Any) -> str:
-    """Without the lone surrogates that JSON can spell and a run cannot store."""
-    return str(value).encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""Every migration: the runs, trainings and experiments that releases 5b2672a and e15650e stored."""
+"""Every migration. Each knows a stored run, training or experiment by the fields that it lacks."""
 
 import hashlib
 import json
@@ -31,7 +31,7 @@ def is_first_release(folder: Location) -> bool:
 
 
 def earlier_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A released run goes on with the model, wording, limits and sampling that were the defaults then."""
+    """A run that names no `encoding` goes on with the model, wording, limits and sampling that it stored."""
     if not stored or "encoding" in stored:
         return {}
     names = ["profile", "prompts", "tools", "image_side", "temperature", "top_p", "top_k", *LIMITS]
@@ -47,7 +47,7 @@ def earlier_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def require_adapter(begun_with: str | None, settings: Settings) -> None:
-    """Say where to get the adapter with this digest, if a release shipped it and the settings have another."""
+    """Say where to get the adapter with this digest, if it is one of ours and the settings have another."""
     if begun_with in RELEASED_ADAPTERS and begun_with != adapter_digest(settings):
         folder = f"peria/adapters/{RELEASED_ADAPTERS[str(begun_with)]}"
         raise OutputError(
@@ -57,7 +57,7 @@ def require_adapter(begun_with: str | None, settings: Settings) -> None:
 
 
 def end_at_first_answer(trajectory: Trajectory) -> None:
-    """Version 0.1 refused a reply without tags if there were tools. Such a reply is an answer, and the last turn."""
+    """A stored reply that was refused for lacking tags is an answer, and the last turn."""
     has_called = False
     for number, turn in enumerate(trajectory.turns):
         may_answer = has_called or trajectory.mode != "force"
@@ -73,13 +73,13 @@ def end_at_first_answer(trajectory: Trajectory) -> None:
 
 
 def upgraded(recipe: dict[str, Any], out: Path) -> dict[str, Any]:
-    """A stored recipe in today's form, with what a training did before it could be chosen."""
+    """A recipe that names no `format`, with the values that its missing fields stand for."""
     if not recipe or "format" in recipe:
         return recipe
     recipe = {"encoding": 1, **recipe}
     if recipe.get("method") == "sft":
         recipe["model"], recipe["adapter_digest"] = recipe["base"]
-        recipe["cuts"] = "too_long" not in recipe  # Long demonstrations were cut, and none was reworded.
+        recipe["cuts"] = "too_long" not in recipe  # Such a training cuts long demonstrations, and rewords none.
     else:
         recipe = {"anchor": "after", "branch": False, "kl": 0.0, "label_images": True, **recipe}
         recipe["rewards"] = {name: term is not None for name, term in recipe.get("rewards", {}).items()}
@@ -110,7 +110,7 @@ def files_of_training(out: Path) -> Iterator[Path]:
 
 
 def sft_checkpoints(out: Path) -> list[Path]:
-    """Those beside a release's recipe, with our LoRA targets. They are read, and never deleted."""
+    """Those beside a recipe that names its `base`, with our LoRA targets. They are read, and never deleted."""
     configs = out.glob("checkpoints/checkpoint-*/adapter_config.json")
     if not _has_keys(out / "checkpoints" / "recipe.json", "base"):
         return []

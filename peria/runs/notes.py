@@ -5,7 +5,8 @@ import uuid
 from datetime import UTC, datetime
 from typing import Any
 
-from peria.runs.layout import NOTES, append_line, clean_text, own_file, writing
+from peria.records import clean_text
+from peria.runs.layout import NOTES, append_line, own_file, writing
 from peria.runs.reading import Run
 
 Note = dict[str, Any]
@@ -24,7 +25,7 @@ def standing_notes(run: Run) -> dict[str, list[Note]]:
         note = _parsed(line)
         if note is None:
             continue
-        if "id" not in note:  # A model's note, or one of the first release, replaces its writer's last.
+        if "id" not in note:  # Such a note, as a model's is, replaces its writer's last.
             writer = note["trajectory"], note.get("by")
             note |= {"id": f"line {number}", "replaces": last_unnamed.get(writer)}
             last_unnamed[writer] = note["id"]

@@ -89,8 +89,9 @@ def compare(first: Runs, second: Runs) -> dict[str, Any]:
         second: The same, for the other side.
 
     Returns:
-        The difference, its interval and a `verdict`; docs/reports.md lists the keys. An error counts as wrong, so with
-        errors `without_errors` repeats the comparison without them, and a verdict stands only if the two agree.
+        The difference, its interval and a `verdict`; see docs/reports.md. `differing`, `pictures` and `chance` are of
+        the shared tasks, and `first_errors`, `second_undecided`, `first_seeds` and the like are as in a report. With
+        errors, which count as wrong, a verdict stands only if it also holds `without_errors`.
 
     Example:
         >>> peria.compare(peria.recorded("agent-control"), peria.recorded("agent"))["verdict"]

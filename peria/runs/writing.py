@@ -108,7 +108,7 @@ class RunWriter(ExitStack):
         refuse_changes(_identity(stored, known), _identity(self.manifest, known), self.folder)
         _refuse_other_tasks(stored.get("tasks", {}), self.manifest.get("tasks", {}), self.folder)
         planned = max(stored.get("planned", 0), self.manifest.get("planned", 0))
-        # What an earlier release did not store is taken as it is now, so that the next change is seen.
+        # What was not stored is taken as it is now, so that the next change is seen.
         learned = {name: self.manifest[name] for name in ("identity", "tasks") if name in self.manifest}
         return stored | learned | {"planned": planned}
 

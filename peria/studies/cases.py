@@ -1,9 +1,10 @@
 """Case studies, laid out as the paper's Figures 4, 11 and 12."""
 
 import re
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
 
 import pandas as pd
 
@@ -14,6 +15,7 @@ from peria.runs.reporting import CATEGORY_COLUMNS, accuracy_of, rows_of
 from peria.runs.statistics import RunSource
 from peria.studies.collection import Study, sources
 from peria.viz.sheet import GREY, RIGHT, WRONG, Sheet
+from peria.viz.steps import shortened
 from peria.viz.storyboard import Story, storyboard
 from peria.viz.text import caveats, chance_text
 
@@ -64,13 +66,20 @@ def case_study(study: Study, name: str, kinds: Sequence[str] | None = None) -> S
 
 def example(study: Study, label: str) -> Trajectory | str:
     """One condition's trajectory, on the task that most conditions answered with a call; or else a sentence."""
-    worked: Counter[str] = Counter()
-    for trajectory in (trajectory for runs in study.values() for run in runs for trajectory in run):
-        has_called = any(turn.call for turn in trajectory.spent_turns)
-        worked[trajectory.task_id] += has_called and trajectory.answer is not None
+    worked = _times_worked(*(run for runs in study.values() for run in runs))
     found = [trajectory for run in study.get(label, ()) for trajectory in run]
     found.sort(key=lambda one: (-worked[one.task_id], one.id))
     return next(filter(_has_pictures, found), found[0] if found else f"These runs have no {label}.")
+
+
+@lru_cache(1)
+def _times_worked(*runs: Run) -> Counter[str]:
+    """For each task, how many trajectories made a call and answered."""
+    worked: Counter[str] = Counter()
+    for trajectory in chain(*runs):
+        has_called = any(turn.call for turn in trajectory.spent_turns)
+        worked[trajectory.task_id] += has_called and trajectory.answer is not None
+    return worked
 
 
 def _sheet(name: str, cases: Sequence[tuple[Run, Trajectory]], study: Study) -> Sheet:
@@ -94,7 +103,7 @@ def _story(run: Run, trajectory: Trajectory) -> Story:
     facts = ", ".join([f"chance {chance_text(alike['chance'])}", *caveats(alike)])
     record = f"The run gets {alike['correct']} of {alike['scored']} such tasks ({facts})."
     if not _verdict(trajectory):
-        truth = textwrap.shorten(str(trajectory.truth), 80)
+        truth = shortened(trajectory.truth, 80)
         return Story(trajectory, f"Wrong: the truth is {truth}. {record}", WRONG)
     lowest = alike["interval"][0] if alike["interval"] else 0
     if alike["chance"] and lowest <= alike["chance"]:

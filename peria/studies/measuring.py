@@ -86,10 +86,7 @@ def measure(studies: Sequence[str], tasks: TaskSource | Sequence[Task] | None, o
         tasks = tasks or _generated_tasks(output.folder, options.get("profile"))
         index = read_index(output.folder)
         for study in names:
-            for label, own in CONDITIONS[study].items():
-                if label == PAPER_TOOLS and settings.adapter is None:
-                    continue
-                label = RAW_TOOLS if label == TRAINED and settings.adapter is None else label
+            for label, own in _conditions(study, has_adapter=bool(settings.adapter)).items():
                 name = re.sub(r"\W+", "-", label.lower())
                 evaluate(tasks, output.folder / name, **(options | own))
                 listed = index.setdefault(study, {})
@@ -98,8 +95,15 @@ def measure(studies: Sequence[str], tasks: TaskSource | Sequence[Task] | None, o
     return output.folder
 
 
+def _conditions(study: str, has_adapter: bool) -> dict[str, dict[str, Any]]:
+    if has_adapter:
+        return CONDITIONS[study]
+    untrained = {label: own for label, own in CONDITIONS[study].items() if label != PAPER_TOOLS}
+    return {RAW_TOOLS if label == TRAINED else label: own for label, own in untrained.items()}
+
+
 def _recognise(folder: Path) -> list[Path]:
-    """An earlier release's study is a folder of runs. What its index says is kept."""
+    """A study without our mark, such as a copy, is a folder of runs. What its index says is kept."""
     return [folder / INDEX, *folder.glob(f"*/{MANIFEST}")] if any(folder.glob(f"*/{MANIFEST}")) else []
 
 

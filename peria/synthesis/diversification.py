@@ -56,6 +56,9 @@ def diversify(
 ) -> Run:
     """Copy a run's demonstrations with their thoughts reworded. Run again, it resumes.
 
+    Each thought of 20 or more characters gets three tries. A rewrite is refused if it is nearly empty or unchanged,
+    holds tags, adds much, or loses the tool, a number, a name or the answer.
+
     Args:
         run: A run of demonstrations, or its folder.
         out: The new run's folder.

@@ -12,10 +12,9 @@ from peria.identity import files_digest
 from peria.images.picture import png_bytes
 from peria.outputs import Location, Output, claim, expanded
 from peria.protocol import to_messages
-from peria.records import Trajectory, View
+from peria.records import Trajectory, View, clean_text
 from peria.runs import Run, RunWriter, load_run
 from peria.runs.importing import IMAGE_SIDE
-from peria.runs.layout import clean_text
 from peria.runs.statistics import RunSource
 from peria.runs.writing import make_manifest
 from peria.synthesis.filters import demonstrations
@@ -53,8 +52,18 @@ def export_demonstrations(run: RunSource, out: Location, format: str = "trl") ->
 def import_demonstrations(source: Location, out: Location, image_side: int = IMAGE_SIDE) -> Run:
     """Read demonstrations in ShareGPT form as a run. Run again, it resumes.
 
+    A sample has `conversations` or `messages`, with `from` and `value` or `role` and `content`; or Alpaca's
+    `instruction`, `input`, `output` and `history`. Its pictures are `images`, `image`, or parts of a message.
+    A call is our `<action>`, a `<tool_call>`, `tool_calls`, or the role `function_call` or `tool_call`, and the words
+    before it become its thought. A result has a tool's role, or is the user's next message, less any advice after it.
+    A reply without tags is the answer, a follow-up question keeps the turns before it, and `tools` joins the `system`.
+
+    A reply marked `loss: false` or `weight: 0` is read in training and not learned, and its sample is not exported,
+    since other trainers would learn it. A sample is an error if it is so marked as a whole (`kto_tag: false`), or if
+    one reply holds a tool's output or two calls.
+
     Args:
-        source: A JSON or JSONL file, or a folder that holds `train.json`. docs/sharing.md lists the layouts.
+        source: A JSON or JSONL file, or a folder that holds `train.json`.
         out: The run's folder.
         image_side: The longest side at which the images are stored.
 

@@ -19,8 +19,10 @@ def fault(trajectory: Trajectory, keep_leaks: bool = False) -> str | None:
         keep_leaks: Keep one in which a rejected answer gave the truth away.
 
     Returns:
-        `error`, `no plan`, `wrong`, `malformed`, `guessed`, `leaked`, `concluded early` or `off plan`. None if it
-        is fit.
+        None if it is fit. Otherwise `error` (a server or a tool failed), `no plan` (the scripted teacher lacks one, or
+        its tools), `wrong`, `malformed` (a turn could not be parsed), `guessed` (over three answers, or "by
+        elimination"), `leaked` (a rejection among few options), `concluded early` (its first thought states the
+        answer) or `off plan` (a call is not to the tool that its plan named).
 
     Example:
         >>> run = peria.load_run(peria.recorded("demonstrations"))
@@ -61,7 +63,7 @@ def demonstrations(trajectories: Iterable[Trajectory], keep_leaks: bool = False)
 
 
 def _is_fault(observation: Observation | None) -> bool:
-    """Runs of the first release have no `fault`, and went on after a back end had failed."""
+    """Where a stored observation has no `fault`, its message shows that a back end had failed."""
     if observation is None:
         return False
     return observation.fault or bool(re.match(r"\w+ (is unavailable|failed: \w*MemoryError):", observation.error or ""))

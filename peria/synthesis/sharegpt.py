@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from peria.images import Picture
 from peria.protocol.parsing import parse_turn, read_reply, split_after_action, write_turn
-from peria.records import Observation, Trajectory, Turn, View
+from peria.records import Observation, Trajectory, Turn, View, clean_text
 from peria.runs.importing import read_result
-from peria.runs.layout import clean_text, own_file
+from peria.runs.layout import own_file
 
 MARK = "<image>"
 MESSAGE_KEYS = ("conversations", "messages", "conversation")

@@ -9,6 +9,7 @@ from PIL import Image
 
 from peria.images import Picture
 from peria.images.loading import eight_bit
+from peria.records import clean_text
 from peria.tools.definition import Result
 
 LEAST_IMAGE_SIDE = 32
@@ -25,11 +26,6 @@ def as_result(returned: Any) -> Picture | Result:
         returned = returned.detach().cpu().numpy()
     image = _as_image(returned) if isinstance(returned, np.ndarray) else None
     return Picture.open(image) if image else Result(_plain(returned))
-
-
-def printable(text: str) -> str:
-    """With a question mark for each lone surrogate, which no file or tokenizer takes."""
-    return text.encode(errors="replace").decode()
 
 
 def _as_image(array: np.ndarray) -> Image.Image | None:
@@ -54,5 +50,5 @@ def _plain(data: Any) -> Any:
             raise TypeError(f"it returned an array of shape {tuple(value.shape)} as data; return an image by itself")
         return value.tolist()
 
-    text = printable(json.dumps(data, default=fallback, ensure_ascii=False))
+    text = clean_text(json.dumps(data, default=fallback, ensure_ascii=False))
     return json.loads(text, parse_constant=lambda _: None)

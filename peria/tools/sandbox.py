@@ -13,13 +13,13 @@ from pydantic import TypeAdapter, ValidationError
 from peria.errors import ToolError, Unavailable, one_line, require_positive
 from peria.identity import function_digest
 from peria.images import Picture
-from peria.records import ImageSource, Observation
+from peria.records import ImageSource, Observation, clean_text
 from peria.settings import BackendSettings
 from peria.tools.backends.sharing import wanted_device
 from peria.tools.cache import cached
 from peria.tools.definition import Result, Tool
 from peria.tools.registry import BUILT_IN, TOOL_SETS, TOOLS, ToolChoice, select
-from peria.tools.results import as_result, printable
+from peria.tools.results import as_result
 from peria.tools.timeout import OutOfTime, within
 
 RESULTS_VERSION = 6
@@ -161,11 +161,11 @@ def shortened(observation: Observation, count_tokens: Callable[[str], int], limi
     if not fitting and set(data) != {"text"}:  # Its other parts are too long as well.
         as_one = shortened(observation.model_copy(update={"data": observation.text}), count_tokens, limit)
         return observation.model_copy(update={"text": as_one.text})
-    return observation.model_copy(update={"text": printable(text_with(max(0, fitting - 1)))})
+    return observation.model_copy(update={"text": clean_text(text_with(max(0, fitting - 1)))})
 
 
 def _failure(cause: str, fault: bool = False) -> Observation:
-    return Observation.failure(printable(cause)).model_copy(update={"fault": fault})
+    return Observation.failure(clean_text(cause)).model_copy(update={"fault": fault})
 
 
 def _is_fault(tool: Tool, error: Exception) -> bool:

@@ -27,7 +27,7 @@ Recipe = dict[str, Any]
 RECIPE = "checkpoints/recipe.json"
 CHECKPOINT = "checkpoints/state.safetensors"
 ROLLOUTS = "rollouts"
-# Their defaults come from a profile, a model or the shipped adapter, and a release may change those.
+# Their defaults come from a profile, a model or the shipped adapter, which may change under a training.
 KEPT_SETTINGS = ("profile", "tools", "image_side", "label_images", "encoding", "tool_turns", *LIMITS)
 _SHIPPED = (None, "laptop", *RELEASED_ADAPTERS.values())
 
@@ -170,6 +170,6 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _flat(recipe: Recipe) -> Recipe:
-    """Each back end apart, so that one that a later release adds is no change."""
+    """Each back end apart, so that one that the stored recipe lacks is no change."""
     backends = {f"backends.{name}": value for name, value in recipe.get("backends", {}).items()}
     return recipe | backends | {"backends": None}

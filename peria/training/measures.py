@@ -1,4 +1,17 @@
-"""What the log says of one update's rollouts. docs/training.md explains each measure."""
+"""What the log says of one update's rollouts. Beside the means of `reward`, `reward/TERM`, `accuracy` and `turns`:
+
+sampled_tokens: A shared turn counts once.
+calls, calls/TOOL: Calls a rollout.
+answer_variety, truth_variety: The effective number of different answers, and of truths.
+commonest_answer: Its share.
+entropy: Minus the sampled tokens' mean log-probability.
+flat_groups, dropped_groups: The share of groups with equal rewards, and the number that failed.
+step_advantage_ratio: The share of rollouts with any step term.
+step_share: The step term's share of the signal, once it has cancelled among identical turns.
+spanning_groups: The share of step groups that hold several rollouts.
+sampler_gap: The mean absolute difference between the sampler's log-probabilities and the trainer's.
+gradient_norm, learning_rate: The norm is before clipping to 1. The rate warms up, then follows a cosine.
+"""
 
 import math
 from collections import Counter, defaultdict

@@ -117,7 +117,7 @@ class Sheet:
 
 
 def claim_figures(folder: Location) -> AbstractContextManager[Output]:
-    """The gate, for figures. Those of a clone or an earlier release are known by their sources files."""
+    """The gate, for figures. Those without our mark, as in a clone, are known by their sources files."""
 
     def recognise(folder: Path) -> list[Path]:
         names = [file.name.removesuffix(".sources.json") for file in folder.glob("*.sources.json")]

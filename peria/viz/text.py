@@ -37,7 +37,7 @@ def report_text(report: dict[str, Any]) -> str:
     """
     lines = [str(report["policy"]), *_accuracy_table(report), *_notes_on_accuracy(report), *_cost_lines(report)]
     for cause, count in report["error_causes"].items():
-        lines.append(f"Error in {count}: {_one_line(cause, 300)}")
+        lines.append(f"Error in {count}: {shortened(cause, 300)}")
     if report["pending"] or report["errors"]:
         lines.append(f"{report['pending']} pending and {report['errors']} errors; the same eval command runs them.")
     lines += [f"Warning: {warning}" for warning in report["warnings"]]
@@ -94,7 +94,7 @@ def _accuracy_table(report: dict[str, Any]) -> list[str]:
     if "judged" in report:
         parts.append(("Judged", report["judged"]))
     for group in ("by_benchmark", "by_category"):
-        parts += [(f"  {_one_line(name, 60)}", part) for name, part in report[group].items()]
+        parts += [(f"  {shortened(name, 60)}", part) for name, part in report[group].items()]
     width = max(len(name) for name, _ in parts)
     lines = [f"{'':{width}}  tasks  pictures  correct  errors  undecided   chance  accuracy (95% interval)"]
     for name, part in parts:
@@ -114,7 +114,7 @@ def _notes_on_accuracy(report: dict[str, Any]) -> list[str]:
     commonest = report["commonest_truth"]
     if commonest:
         lines.append(
-            f'Always answering "{_one_line(commonest["answer"], 40)}" would score {commonest["accuracy"]:.1%}.'
+            f'Always answering "{shortened(commonest["answer"], 40)}" would score {commonest["accuracy"]:.1%}.'
         )
     if report["unscored"]:
         lines.append(f"{report['unscored']} have no truth and are unscored.")
@@ -161,8 +161,3 @@ def _share(part: dict[str, Any]) -> str:
 
 def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {count}" for name, count in counts.items()) or "none"
-
-
-def _one_line(text: object, length: int) -> str:
-    line = " ".join(str(text).split())
-    return line if len(line) <= length else line[: length - 3] + "..."

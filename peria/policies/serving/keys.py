@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, quote_plus, unquote, url
 
 from peria.errors import FatalModelError
 from peria.identity import digest
+from peria.records import clean_text
 from peria.settings import Settings
 
 PROVIDER_VARIABLES = {
@@ -141,7 +142,7 @@ def redact(value: Any, settings: Settings, is_error: bool = False) -> Any:
         if part == settings.base_url:
             return host_of(settings)
         # A run stores no lone surrogate either.
-        return "[key]" if part in in_body else pattern.sub("[key]", part).encode(errors="replace").decode()
+        return "[key]" if part in in_body else clean_text(pattern.sub("[key]", part))
 
     return clean(value)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from peria.errors import TaskError
+from peria.records import clean_text
 
 _ITEM = r"""(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|-?\d++\.?\d*+)"""
 # NumPy prints an array without commas, and so pandas saves one.
@@ -42,7 +43,7 @@ class Row:
         if isinstance(value, dict | list | bytes) or value is None:
             raise self.fault(column, f"it must be text, not {type(value).__name__}.")
         text = str(value).lower() if isinstance(value, bool) else getattr(value, "spelling", str(value))
-        return unicodedata.normalize("NFC", text.encode(errors="replace").decode()).strip()
+        return unicodedata.normalize("NFC", clean_text(text)).strip()
 
 
 class Typed(float):

@@ -1,4 +1,7 @@
-"""A table's cells, from its rules where it has them and from the gaps between its text where it has none."""
+"""A table's cells, from its rules where it has them and from the gaps between its text where it has none.
+
+RapidTable would do this too, but downloads further weights.
+"""
 
 import bisect
 import itertools
