@@ -13,6 +13,7 @@ import typer
 import peria
 from experiments.compare_on_testbed import late_accuracy
 from peria.training.lab.experiment import folder_name
+from peria.training.lab.results import Results
 from peria.viz.text import comparison_text
 
 ESTIMATORS = {"GRPO": "grpo", "OR-GIGPO": "or_gigpo", "Discovery": "discovery"}
@@ -25,6 +26,8 @@ KINDS = ("left_right", "above_below", "line_colour")
 """Each takes three turns or more: the agent chooses what to search for, where to crop, and when to answer."""
 OFFER: dict[str, Any] = {"tools": "map", "tool_turns": 5, "turn_tokens": 96}
 LOOP = {"prompts": 8, "group": 4, "minibatches": 2}
+KEPT = ["condition", "seed", "update", "prompts", "accuracy", "reward", "calls"]
+KEPT += ["step_share", "flat_groups", "answer_variety", "dropped_groups"]
 
 
 def draw(out: Path, count: int, split: str) -> list[peria.Task]:
@@ -48,14 +51,13 @@ def main(out: Path, updates: int = 8) -> None:
     test = draw(out, TEST_TASKS, "test")
     options = {"updates": updates, **LOOP, **OFFER}
 
-    grid: list[dict[str, Any]] = []
-    for label, optimiser in ESTIMATORS.items():
-        rate = tuned_rate(out, optimiser, train, updates)
-        grid.append({"label": label, "optimiser": optimiser, "learning_rate": rate})
+    rates = {label: tuned_rate(out, optimiser, train, updates) for label, optimiser in ESTIMATORS.items()}
+    grid = [{"label": label, "optimiser": ESTIMATORS[label], "learning_rate": rate} for label, rate in rates.items()]
     print(grid)
     results = peria.train_grid(train, out / "estimators", grid, seeds=SEEDS, **options)
     results.curves("accuracy", "calls").save(out / "figures")
-    peria.train_rl(train, out / "with-kl", optimiser="discovery", learning_rate=rate, kl=KL, **options)
+    Results(results.history[KEPT].round(4), results.about).save(out / "recorded")  # As in data/runs/estimators.
+    peria.train_rl(train, out / "with-kl", optimiser="discovery", learning_rate=rates["Discovery"], kl=KL, **options)
 
     tested = {"The start": [peria.evaluate(test, out / "test" / "start", **OFFER)]}
     for label, optimiser in ESTIMATORS.items():

@@ -14,7 +14,7 @@ import typer
 
 import peria
 from peria.training.lab.environments import ENVIRONMENTS
-from peria.training.lab.results import Results, load_results
+from peria.training.lab.results import Results
 
 ESTIMATORS = {"GRPO": "grpo", "DAPO": "dapo", "GiGPO": "gigpo", "OR-GIGPO": "or_gigpo", "Discovery": "discovery"}
 RATES = (0.2, 0.4, 0.8, 1.6, 3.2)
@@ -42,15 +42,13 @@ def tune(environment: str, work: Path) -> dict[str, dict[float, float]]:
     }
 
 
-def settle_the_chain(work: Path, out: Path) -> None:
-    """There, twenty seeds cannot tell discovery from OR-GIGPO. The rates stay as they were tuned."""
-    rates = load_results(out / "chain").about["learning_rates"]
-    labels = ("GRPO", "OR-GIGPO", "Discovery")
-    grid = [{"label": label, "optimiser": ESTIMATORS[label], "learning_rate": rates[label]} for label in labels]
-    results = peria.run_testbed(grid, environment="chain", seeds=FURTHER_SEEDS, out=work)
+def train(environment: str, rates: dict[str, float], seeds: int | range, work: Path) -> Results:
+    """Each estimator at its own rate. Only what the figures need is kept."""
+    grid = [{"label": label, "optimiser": ESTIMATORS[label], "learning_rate": rate} for label, rate in rates.items()]
+    results = peria.run_testbed(grid, environment=environment, seeds=seeds, out=work)
     kept = Results(results.history[KEPT].dropna(subset="validation_accuracy").round(4), results.about)
-    kept.save(out / "chain-further")
     print(kept, kept.only("OR-GIGPO", "Discovery"), sep="\n")
+    return kept
 
 
 def main(work: Path = Path("runs/testbed"), out: Path = Path("data/runs/testbed"), seeds: int = 20) -> None:
@@ -59,15 +57,11 @@ def main(work: Path = Path("runs/testbed"), out: Path = Path("data/runs/testbed"
     for environment in ENVIRONMENTS:
         tuning = tune(environment, work / environment / "tuning")
         rates = {label: max(RATES, key=accuracies.__getitem__) for label, accuracies in tuning.items()}
-        grid = [
-            {"label": label, "optimiser": ESTIMATORS[label], "learning_rate": rate} for label, rate in rates.items()
-        ]
-        results = peria.run_testbed(grid, environment=environment, seeds=seeds, out=work / environment / "comparison")
-        about = {**results.about, "learning_rates": rates, "tuning": tuning}
-        kept = Results(results.history[KEPT].dropna(subset="validation_accuracy").round(4), about)
-        kept.save(out / environment)
-        print(kept, kept.only("OR-GIGPO", "Discovery"), sep="\n")
-    settle_the_chain(work / "chain" / "further", out)
+        kept = train(environment, rates, seeds, work / environment / "comparison")
+        Results(kept.history, {**kept.about, "learning_rates": rates, "tuning": tuning}).save(out / environment)
+        if environment == "chain":  # There, twenty seeds cannot tell discovery from OR-GIGPO.
+            rivals = {label: rates[label] for label in ("GRPO", "OR-GIGPO", "Discovery")}
+            train(environment, rivals, FURTHER_SEEDS, work / environment / "further").save(out / "chain-further")
 
 
 if __name__ == "__main__":
