@@ -1,4 +1,4 @@
-"""The studies of notebooks 02 and 06 to 09, on the default agent: python -m experiments.paper_studies OUT
+"""The studies of notebooks 02, 03 and 06 to 09, on the default agent: python -m experiments.paper_studies OUT
 
 Run again, it resumes. `peria figures -p runs OUT/runs` draws them, and experiments.record adds a run to data/runs.
 """
@@ -37,7 +37,19 @@ def draw_tasks(out: Path) -> list[peria.Task]:
     return tasks
 
 
+def demonstrate(out: Path) -> None:
+    """The scripted teacher on the training split. Once recorded, these are also the examples of `few_shot`."""
+    tasks: list[peria.Task] = []
+    for family, (levels, _, questions) in TOPICS.items():
+        kinds = questions.split()
+        drawn = {"split": "train", "levels": levels, "kinds": kinds, "per_image": len(kinds)}
+        tasks += peria.load_tasks(peria.generate(family, 6 * len(kinds), SEED, out / "taught" / family, **drawn))
+    run = peria.synthesize(tasks, out / "demonstrations", tools=recipe.OWN_TOOLS, **UNTILED_FALLBACK)
+    peria.diversify(run, out / "reworded", limit=32)
+
+
 def main(out: Path) -> None:
+    demonstrate(out)
     tasks = draw_tasks(out / "tasks")
     runs = out / "runs"
     studies.measure(["cases", "competence", "main", "ablations"], tasks, runs, **UNTILED_FALLBACK)

@@ -88,6 +88,13 @@ def test_every_link_in_the_copied_manual_leads_somewhere(tmp_path):
     assert len(links) > 50 and [link for link in links if not (tmp_path / "docs" / link).exists()] == []
 
 
+def test_every_link_in_the_copied_course_leads_somewhere(tmp_path):
+    copy_out(tmp_path)
+    cells = [cell for notebook in tmp_path.glob("*.ipynb") for cell in nbformat.read(notebook, 4).cells]
+    links = re.findall(r"\]\((?!http)([^)#]+)", "".join(cell.source for cell in cells if cell.cell_type == "markdown"))
+    assert len(links) > 5 and [link for link in links if not (tmp_path / link).exists()] == []
+
+
 @pytest.mark.parametrize("flags", [[], ["--port=8899", "--allow-root"]])
 def test_lab_listens_on_loopback_and_runs_as_root_only_when_told(flags, tmp_path, monkeypatch):
     commands = []
