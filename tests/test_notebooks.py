@@ -35,7 +35,9 @@ def test_every_compute_path_runs_under_the_smoke_profile(tiny_smolvlm, tmp_path)
                 | {"profile": "smoke"}
                 | ({"model": tiny_smolvlm} if "model" in names else {})
             )
-            papermill.execute_notebook(notebook, None, values, cwd=tmp_path, progress_bar=False)
+            executed = papermill.execute_notebook(notebook, None, values, cwd=tmp_path, progress_bar=False)
+            printed = "".join(output.get("text", "") for cell in executed.cells for output in cell.get("outputs", ()))
+            assert not re.findall(r"ipykernel_\S+ \w*Warning: .*deprecated.*", printed)  # Of a cell's own code.
     assert (tmp_path / "runs" / "training" / "lesson" / "discovery" / "peria.json").exists()
     assert len(peria.load_run(tmp_path / "runs" / "explorer" / "run" / "edits")) == 1
     assert len(json.loads((tmp_path / "runs" / "studies" / "studies.json").read_text())["strategies"]) == 12

@@ -103,7 +103,7 @@ def _story(run: Run, trajectory: Trajectory) -> Story:
     facts = ", ".join([f"chance {chance_text(alike['chance'])}", *caveats(alike)])
     record = f"The run gets {alike['correct']} of {alike['scored']} such tasks ({facts})."
     if not _verdict(trajectory):
-        truth = shortened(trajectory.truth, 80)
+        truth = shortened(trajectory.truth, 200)
         return Story(trajectory, f"Wrong: the truth is {truth}. {record}", WRONG)
     lowest = alike["interval"][0] if alike["interval"] else 0
     if alike["chance"] and lowest <= alike["chance"]:

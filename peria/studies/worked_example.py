@@ -55,7 +55,7 @@ def sliders() -> Live:
         widgets.FloatSlider(0.99, min=0.5, max=1.0, step=0.01, description="gamma"),
         widgets.FloatSlider(1.0, min=0.0, max=2.0, step=0.01, description="omega"),
     ]
-    buttons = [widgets.Button(description=name) for name in STEPS]
+    buttons = [widgets.Button(description=name, layout={"width": "auto"}) for name in STEPS]
     table = widgets.HTML(example_html())
 
     def draw(_: Any) -> None:
@@ -69,4 +69,4 @@ def sliders() -> Live:
         slider.observe(draw, "value")
     for button in buttons:
         button.on_click(take_step)
-    return Live([widgets.HBox(buttons), *controls, table], lambda: table.value)
+    return Live([widgets.HBox(buttons, layout={"flex_flow": "row wrap"}), *controls, table], lambda: table.value)

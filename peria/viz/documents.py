@@ -10,7 +10,7 @@ from peria.tasks.scoring.paths import parse_points
 from peria.tools import TOOL_SETS
 from peria.tools.interaction import pixel_box
 from peria.viz.graph import graph_svg
-from peria.viz.steps import Mark, Step, shortened, steps
+from peria.viz.steps import Mark, Step, in_words, shortened, steps
 from peria.viz.table import outcome, truth_text
 from peria.viz.tiles import Tiles
 
@@ -73,7 +73,8 @@ def _outcome(trajectory: Trajectory) -> str:
 def _gist(step: Step) -> str:
     if not step.call:
         return shortened(step.turn.answer or step.thought, 90)
-    return f"{shortened(step.call, 90)} → {'an image' if step.made else shortened(step.result, 90)}"
+    call = step.call.replace("image_index=0, ", "", 1)
+    return f"{shortened(call, 90)} → {shortened(in_words(step.turn.observation), 90)}"
 
 
 def _turn(step: Step) -> Document:

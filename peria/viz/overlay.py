@@ -84,7 +84,8 @@ def overlay(image: Image.Image, drawn: Sequence[Mark], region: Box = (0, 0, GRID
         for corner in ((x + 4 * width, y - 3 * width), (x - 4 * width - lettering.getlength(label), y - 3 * width)):
             box = draw.textbbox(corner, label, lettering, stroke_width=2)
             if box[0] >= 0 and box[2] <= image.width and not any(overlap(box, other) for other in taken):
-                draw.text(corner, label, INK, lettering, stroke_width=2, stroke_fill="white")
+                draw.rounded_rectangle(box, 3, "white")  # A solid tag, or it would mix with the map's own lettering.
+                draw.text(corner, label, INK, lettering)
                 taken.append(box)
                 break
     return image

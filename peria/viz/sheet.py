@@ -110,6 +110,7 @@ class Sheet:
         if self.figure:
             return {"image/png": base64.b64encode(_drawn(self.figure, "png", 130)).decode(), "text/plain": self.name}
         table = self.numbers.to_html(index=False, na_rep="", float_format="{:.3g}".format, border=0)
+        table = re.sub(r"(?<=[\dn]) (=|to) (?=\d)", r"&nbsp;\1&nbsp;", table)  # A narrow cell breaks between figures.
         return {
             "text/html": styled(table if len(self.numbers) else "These runs have no such data."),
             "text/plain": self.name,

@@ -88,6 +88,27 @@ def _boxes(data: Any) -> list[Mark]:
     return _boxes(list(data.values()))
 
 
+def in_words(observation: Observation | None) -> str:
+    """A result in JSON as a sentence. Any other is given as the model read it."""
+    if observation is None:
+        return "It did not run."
+    if observation.view:
+        return f"Made picture {observation.view.index}."
+    match observation.data if observation.text.startswith("{") else None:
+        case {"text": [] | ""}:
+            return "Found no text."
+        case {"text": str(text)} | {"answer": str(text)}:
+            return f'Returned "{shortened(text, 300)}".'
+        case {"text": [dict(), *_] as lines}:
+            return f"Found {shortened(', '.join(str(line.get('text')) for line in lines), 200)}."
+        case {"count": int(count)} | {"num_detections": int(count)}:
+            return f"Found {count}."
+        case {"proposals": list(regions)}:
+            return f"Regions found: {len(regions)}."
+    said = observation.text.partition(" A valid call")[0]
+    return said if len(said) <= 300 else shortened(said, 300)
+
+
 def shortened(text: object, length: int) -> str:
     """On one line, and without its middle if it is too long."""
     line = "".join(filter(str.isprintable, " ".join(str(text).split())))

@@ -11,11 +11,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from peria.records import Observation, Trajectory
+from peria.records import Trajectory
 from peria.tools import TOOL_SETS
 from peria.viz.overlay import previews
 from peria.viz.sheet import GREY, INTERACTION, PAGE, PERCEPTION, style
-from peria.viz.steps import Step, shortened, steps
+from peria.viz.steps import Step, in_words, shortened, steps
 
 MAX_TURNS = 15
 FONT = 7
@@ -64,11 +64,11 @@ def _draw_story(page: Axes, story: Story, top: float) -> float:
     top = _write(page, story.verdict, 0.02, top, PAGE / 1.15, color=story.colour, weight="bold")
     top = _write(page, story.trajectory.question, 0.02, top, PAGE) + PADDING
     cards = _cards(story)
-    across = 3 if len(cards) in (1, 2, 3, 5, 6, 9) else 4
+    across = {1: 2, 2: 2, 3: 3, 5: 3, 6: 3, 9: 3}.get(len(cards), 4)
     for start in range(0, len(cards), across):
         row = cards[start : start + across]
         # A card with few words and no picture leaves some of its room to the others.
-        weights = [1 if card.images or len(card.thought + card.result) > 150 else 0.6 for card in row]
+        weights = [1 if card.images or len(card.thought + card.result) > 300 else 0.6 for card in row]
         unit = (PAGE - 0.04 - GAP * (across - 1)) / (sum(weights) + across - len(row))
         widths = [unit * weight for weight in weights]
         lefts = [0.02 + sum(widths[:place]) + place * GAP for place in range(len(row))]
@@ -89,13 +89,22 @@ def _draw_card(page: Axes, card: Card, left: float, top: float, width: float) ->
     page.text(left + PADDING, top + BAND / 2, title, color="white", weight="bold", size=FONT, va="center")
     room = width - 2 * PADDING
     top = _write(page, card.thought, left + PADDING, top + BAND + PADDING, room, style="italic")
-    for image in card.images:
-        scale = min(room / image.width, TALLEST / image.height)
-        margin = (width - scale * image.width) / 2
-        bottom = top + PADDING + scale * image.height
-        page.imshow(image, extent=(left + margin, left + width - margin, bottom, top + PADDING), aspect="auto")
-        top = bottom + PADDING
+    # In a wide card, a picture and its close-up stand side by side.
+    for row in [card.images] if card.images and width > PAGE / 2 else [[image] for image in card.images]:
+        top = _draw_images(page, row, left + PADDING, top + PADDING, room) + PADDING
     return _write(page, card.result, left + PADDING, top, room) + PADDING
+
+
+def _draw_images(page: Axes, images: Sequence[Image.Image], left: float, top: float, width: float) -> float:
+    """A centred row of one height. Returns where it ends."""
+    proportions = [image.width / image.height for image in images]
+    gaps = PADDING * (len(images) - 1)
+    height = min((width - gaps) / sum(proportions), max(TALLEST, 0.65 * width))
+    left += (width - gaps - height * sum(proportions)) / 2
+    for image, proportion in zip(images, proportions, strict=True):
+        page.imshow(image, extent=(left, left + height * proportion, top + height, top), aspect="auto")
+        left += height * proportion + PADDING
+    return top + height
 
 
 def _write(page: Axes, text: str, left: float, top: float, width: float, **look: Any) -> float:
@@ -140,25 +149,4 @@ def _card(step: Step, answer_colour: str) -> Card:
     names = [value for value in call.arguments.values() if isinstance(value, str) and any(map(str.isalpha, value))]
     asked = f'Asked for "{", ".join(names)}".\n' if names else ""
     images = previews(step.made) if step.made else previews(step.addressed, step.marks)
-    return Card(title, colour, step.thought, asked + _in_words(step.turn.observation), images)
-
-
-def _in_words(observation: Observation | None) -> str:
-    """A result in JSON as a sentence. Any other is given as the model read it."""
-    if observation is None:
-        return "It did not run."
-    if observation.view:
-        return f"Made picture {observation.view.index}."
-    match observation.data if observation.text.startswith("{") else None:
-        case {"text": [] | ""}:
-            return "Found no text."
-        case {"text": str(text)} | {"answer": str(text)}:
-            return f'Returned "{shortened(text, 300)}".'
-        case {"text": [dict(), *_] as lines}:
-            return f"Found {shortened(', '.join(str(line.get('text')) for line in lines), 200)}."
-        case {"count": int(count)} | {"num_detections": int(count)}:
-            return f"Found {count}."
-        case {"proposals": list(regions)}:
-            return f"Regions found: {len(regions)}."
-    said = observation.text.partition(" A valid call")[0]
-    return said if len(said) <= 300 else shortened(said, 300)
+    return Card(title, colour, step.thought, asked + in_words(step.turn.observation), images)
