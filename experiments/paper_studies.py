@@ -45,7 +45,7 @@ def demonstrate(out: Path) -> None:
         drawn = {"split": "train", "levels": levels, "kinds": kinds, "per_image": len(kinds)}
         tasks += peria.load_tasks(peria.generate(family, 6 * len(kinds), SEED, out / "taught" / family, **drawn))
     run = peria.synthesize(tasks, out / "demonstrations", tools=recipe.OWN_TOOLS, **UNTILED_FALLBACK)
-    peria.diversify(run, out / "reworded", limit=32)
+    peria.attach_tasks(peria.diversify(run, out / "reworded", limit=32), tasks)
 
 
 def main(out: Path) -> None:

@@ -126,7 +126,8 @@ def curves(
         for condition, rows in panel.groupby("condition", sort=False):
             number = conditions.index(condition)
             colour = COLOURS[number % len(COLOURS)]
-            dashes = ("-", "--", "-.")[number % 3] + ("o" if len(rows) < 10 else "")
+            dashes = (":", "--", "-.")[number % 3] if number else "-"  # A solid line would hide an equal one under it.
+            dashes += "o" if len(rows) < 10 else ""
             axes.plot(rows[x], rows["mean"], dashes, color=colour, linewidth=1.2, markersize=3, label=str(condition))
             if "low" in rows:
                 axes.fill_between(rows[x], rows["low"], rows["high"], color=colour, alpha=0.18, linewidth=0)
@@ -180,7 +181,8 @@ def _dots(axes: Axes, table: pd.DataFrame, form: str) -> None:
     axes.hlines(rows, low, high, COLOURS[0])
     axes.plot(value, rows, "o", color=COLOURS[0], markersize=4)
     for row in rows[~np.isnan(value)]:
-        axes.annotate(format(value[row], form), (value[row], row), (0, 4), textcoords="offset points", ha="center")
+        look: dict[str, Any] = {"ha": "center", "bbox": {"fc": "white", "ec": "none", "pad": 0.2}}  # Over any line.
+        axes.annotate(format(value[row], form), (value[row], row), (0, 4.5), textcoords="offset points", **look)
     if not np.isnan(chances).all():
         axes.vlines(chances[0], rows - 0.5, rows + 0.5, COLOURS[5], ":", linewidth=1.4, label="Chance")
 
