@@ -20,8 +20,8 @@ TOPICS = {
     "probe": ([1], 4, "count tag_colour code count tag_colour code"),
 }
 SEED = 4
-BUDGET_TOKENS = 256
-"""For each attempt of a strategy. That is about three of the agent's plain episodes."""
+BUDGET_TOKENS = 1024
+"""For each attempt of a strategy. That is about eleven plain episodes, so that most searches can finish."""
 UNTILED_FALLBACK: dict[str, Any] = {"backends": {"base_tiles": False}}
 """For the agent's `ask_base` alone. The base as a baseline keeps its tiles."""
 
