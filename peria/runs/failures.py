@@ -158,7 +158,7 @@ def _repeats_a_wrong_result(trajectory: Trajectory, results: dict[str, list[Obse
 
 def _route(data: Any) -> list[Leg] | None:
     """The route in a result of `find_route`, as scoring would read it."""
-    with suppress(LookupError, TypeError):  # Any other result.
+    with suppress(LookupError, TypeError, AttributeError):  # Any other result, of a user's tool too.
         legs = [(leg["line"], leg["stops"][0], leg["stops"][-1]) for leg in data["legs"]]
         return [(plain_name(line), plain_name(start), plain_name(end)) for line, start, end in legs]
     return None

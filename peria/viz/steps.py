@@ -99,7 +99,7 @@ def in_words(observation: Observation | None) -> str:
             return "Found no text."
         case {"text": str(text)} | {"answer": str(text)}:
             return f'Returned "{shortened(text, 300)}".'
-        case {"text": [dict(), *_] as lines}:
+        case {"text": list(lines)} if all(isinstance(line, dict) for line in lines):
             return f"Found {shortened(', '.join(str(line.get('text')) for line in lines), 200)}."
         case {"count": int(count)} | {"num_detections": int(count)}:
             return f"Found {count}."

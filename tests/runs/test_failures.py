@@ -50,6 +50,7 @@ UNPARSED = Turn(text="<action>", error="the action is not closed")
         (ended(SIGN, [BOTH], "Moot"), "other"),
         (ended(ROUTE, [RIDE], LEG.format("Blue Line")), "tool-induced error"),
         (ended(ROUTE, [RIDE], LEG.format("Line 7")), "other"),
+        (ended(ROUTE, [result("mine", legs=[{"line": 7, "stops": [1, 2]}])], LEG.format("Line 7")), "other"),
         (ended(STOPS, [RIDE], "1"), "tool-induced error"),
         (ended(STOPS, [RIDE], "5"), "other"),
         (ended(STOPS, [result("find_route", legs=[])], "1"), "went on after an empty result"),
