@@ -26,24 +26,27 @@ UNTILED_FALLBACK: dict[str, Any] = {"backends": {"base_tiles": False}}
 """For the agent's `ask_base` alone. The base as a baseline keeps its tiles."""
 
 
+def generated(out: Path, split: str, pictures: int | None = None) -> list[peria.Task]:
+    """In the generators' own wordings. `pictures` stands in for each topic's own number."""
+    tasks: list[peria.Task] = []
+    for family, (levels, own_pictures, questions) in TOPICS.items():
+        kinds = questions.split()
+        count = (pictures or own_pictures) * len(kinds)
+        file = peria.generate(
+            family, count, SEED, out / family, split=split, levels=levels, kinds=kinds, per_image=len(kinds)
+        )
+        tasks += peria.load_tasks(file)
+    return tasks
+
+
 def draw_tasks(out: Path) -> list[peria.Task]:
     """On new pictures, and in the wordings that were kept out of training, where the agent is not always sure."""
-    tasks: list[peria.Task] = []
-    for family, (levels, pictures, questions) in TOPICS.items():
-        kinds = questions.split()
-        count = pictures * len(kinds)
-        file = peria.generate(family, count, SEED, out / family, levels=levels, kinds=kinds, per_image=len(kinds))
-        tasks += [phrasing.varied(task, random.Random(task.id)) for task in peria.load_tasks(file)]
-    return tasks
+    return [phrasing.varied(task, random.Random(task.id)) for task in generated(out, "test")]
 
 
 def demonstrate(out: Path) -> None:
     """The scripted teacher on the training split. Once recorded, these are also the examples of `few_shot`."""
-    tasks: list[peria.Task] = []
-    for family, (levels, _, questions) in TOPICS.items():
-        kinds = questions.split()
-        drawn = {"split": "train", "levels": levels, "kinds": kinds, "per_image": len(kinds)}
-        tasks += peria.load_tasks(peria.generate(family, 6 * len(kinds), SEED, out / "taught" / family, **drawn))
+    tasks = generated(out / "taught", "train", pictures=6)
     run = peria.synthesize(tasks, out / "demonstrations", tools=recipe.OWN_TOOLS, **UNTILED_FALLBACK)
     peria.attach_tasks(peria.diversify(run, out / "reworded", limit=32), tasks)
 

@@ -180,8 +180,8 @@ def _dots(axes: Axes, table: pd.DataFrame, form: str) -> None:
     rows = np.arange(len(table))
     axes.hlines(rows, low, high, COLOURS[0])
     axes.plot(value, rows, "o", color=COLOURS[0], markersize=4)
+    look: dict[str, Any] = {"ha": "center", "bbox": {"fc": "white", "ec": "none", "pad": 0.2}}  # Over any line.
     for row in rows[~np.isnan(value)]:
-        look: dict[str, Any] = {"ha": "center", "bbox": {"fc": "white", "ec": "none", "pad": 0.2}}  # Over any line.
         axes.annotate(format(value[row], form), (value[row], row), (0, 4.5), textcoords="offset points", **look)
     if not np.isnan(chances).all():
         axes.vlines(chances[0], rows - 0.5, rows + 0.5, COLOURS[5], ":", linewidth=1.4, label="Chance")

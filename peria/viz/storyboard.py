@@ -89,9 +89,9 @@ def _draw_card(page: Axes, card: Card, left: float, top: float, width: float) ->
     page.text(left + PADDING, top + BAND / 2, title, color="white", weight="bold", size=FONT, va="center")
     room = width - 2 * PADDING
     top = _write(page, card.thought, left + PADDING, top + BAND + PADDING, room, style="italic")
-    # In a wide card, a picture and its close-up stand side by side.
-    for row in [card.images] if card.images and width > PAGE / 2 else [[image] for image in card.images]:
-        top = _draw_images(page, row, left + PADDING, top + PADDING, room) + PADDING
+    across = 2 if width > PAGE / 2 else 1  # In a wide card, a picture and its close-up stand side by side.
+    for start in range(0, len(card.images), across):
+        top = _draw_images(page, card.images[start : start + across], left + PADDING, top + PADDING, room) + PADDING
     return _write(page, card.result, left + PADDING, top, room) + PADDING
 
 

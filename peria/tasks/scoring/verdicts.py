@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from peria.errors import TaskError
-from peria.records import Problem, Score, Task, Trajectory
+from peria.records import Problem, Score, Task, Trajectory, clean_text
 from peria.tasks.files.options import listed_in
 from peria.tasks.scoring import reading
 from peria.tasks.scoring.answers import ASKS_FOR_ALL, NO, YES, normalise, offered_by, same_answer
@@ -45,7 +45,7 @@ def score(task: Task, prediction: str | None, *, path_full: float = 0.3, path_ze
         raise TaskError("path_full must be less than path_zero.")
     if not has_truth(task):
         return Score(correct=None, value=None)
-    reply = "" if prediction is None else str(prediction).encode(errors="replace").decode()
+    reply = "" if prediction is None else clean_text(prediction)
     if task.answer_type == "path":
         return _score_path(task, reply, path_full, path_zero)
     if task.answer_type == "route":
